@@ -1,0 +1,1 @@
+"""Drivers: plain Python that starts, iterates and stops kernels, on checked input."""

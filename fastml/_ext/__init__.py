@@ -1,0 +1,1 @@
+"""Cython extensions. They import nothing from fastml."""

@@ -1,0 +1,1 @@
+"""Building blocks that kernels of any family may use."""

@@ -1,0 +1,142 @@
+"""Checks of X: whatever users hold becomes a contiguous array or canonical CSR matrix of floats.
+
+scikit-learn's checks take longer than a small fit, so a plain numeric array is checked here.
+Everything else, and every array that fails, goes to scikit-learn, which words the error.
+"""
+
+from contextlib import nullcontext
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from fastml._protocol.sparse import canonical_csr, check_sparse_structure
+from fastml._runtime.memory import require_int32
+from fastml._runtime.pool import run_blocks
+
+FLOATS = (np.float64, np.float32)
+FLOAT64 = (np.float64,)
+
+Order = Literal["C", "F"] | None
+_CHUNK = 1 << 17  # its mask stays in the cache
+
+
+def check_features(
+    estimator: Any,
+    X: Any,
+    *,
+    reset: bool,
+    dtypes: tuple[type, ...] = FLOATS,
+    order: Order = "C",
+    accept_sparse: bool = False,
+    allow_nan: bool = False,
+    min_rows: int = 1,
+) -> Any:
+    """Check an estimator's X, and record (`reset=True`) or verify its width and column names.
+
+    X keeps its dtype if that is in `dtypes`, and otherwise takes the first. `order=None` keeps a C
+    or Fortran layout. The result may share memory with the user's data: never write to it.
+    """
+    state = vars(estimator)
+    plain = None if "feature_names_in_" in state else _plain(X, dtypes, order, allow_nan, min_rows)
+    if plain is not None and (reset or state.get("n_features_in_") == plain.shape[1]):
+        if reset:
+            estimator.n_features_in_ = plain.shape[1]
+        return plain
+    X = _screened(X, "X")
+    options = _options(dtypes, order, accept_sparse, allow_nan, min_rows)
+    return _normalised(validate_data(estimator, X, reset=reset, **options), "X", order)
+
+
+def check_matrix(
+    matrix: Any,
+    name: str,
+    *,
+    dtypes: tuple[type, ...] = FLOATS,
+    order: Order = "C",
+    accept_sparse: bool = False,
+    allow_nan: bool = False,
+    min_rows: int = 1,
+) -> Any:
+    """Check a matrix that is not an estimator's X, in the way of `check_features`."""
+    plain = _plain(matrix, dtypes, order, allow_nan, min_rows)
+    if plain is not None:
+        return plain
+    matrix = _screened(matrix, name)
+    options = _options(dtypes, order, accept_sparse, allow_nan, min_rows)
+    return _normalised(check_array(matrix, input_name=name, **options), name, order)
+
+
+def check_vector(values: Any, name: str, length: int) -> np.ndarray:
+    """Return `length` finite numbers as a contiguous float64 array."""
+    if not is_plain(values, 1, "biuf") or not np.isfinite(values).all():
+        options = {"ensure_2d": False, "ensure_min_samples": 0, "allow_nd": True}
+        values = check_array(values, dtype=np.float64, input_name=name, **options)
+    if values.shape != (length,):
+        raise ValueError(f"{name} must have the shape ({length},); got {values.shape}.")
+    return laid_out(values, np.float64)
+
+
+def is_plain(values: Any, ndim: int, kinds: str) -> bool:
+    """Return whether `values` is a bare NumPy array of this rank and one of these dtype kinds."""
+    return type(values) is np.ndarray and values.ndim == ndim and values.dtype.kind in kinds
+
+
+def _plain(
+    X: Any, dtypes: tuple[type, ...], order: Order, allow_nan: bool, min_rows: int
+) -> np.ndarray | None:
+    """Return X converted, if it is a plain array with nothing to complain of."""
+    if not is_plain(X, 2, "biuf") or X.shape[0] < min_rows or X.shape[1] == 0:
+        return None
+    require_int32(max(X.shape), "rows or columns")
+    dtype = X.dtype if X.dtype in dtypes else np.dtype(dtypes[0])
+    if X.dtype.kind != "f":
+        return laid_out(X, dtype, order)
+    with np.errstate(over="ignore") if X.itemsize > dtype.itemsize else nullcontext():
+        X = laid_out(X, dtype, order)
+    return X if _is_finite(X.ravel("K"), allow_nan) else None
+
+
+def laid_out(X: np.ndarray, dtype: DTypeLike, order: Order = "C") -> np.ndarray:
+    """Return X as a bare, contiguous and aligned array, copying only if it is not one."""
+    X = np.asarray(X, dtype, order=order or ("F" if X.flags.fnc else "C"))
+    return X if X.flags.aligned else X.copy("K")
+
+
+def _is_finite(values: np.ndarray, allow_nan: bool) -> bool:
+    def is_clean(start: int, stop: int) -> bool:
+        for first in range(start, stop, _CHUNK):
+            chunk = values[first : min(first + _CHUNK, stop)]
+            if np.isinf(chunk).any() if allow_nan else not np.isfinite(chunk).all():
+                return False
+        return True
+
+    return all(run_blocks(is_clean, values.size, item_ns=0.1))
+
+
+def _screened(X: Any, name: str) -> Any:
+    """Deal with what scikit-learn's checks would crash on or silently misread."""
+    if sparse.issparse(X):
+        check_sparse_structure(X, name)
+    elif np.ma.is_masked(X):
+        return X.astype(np.float64).filled(np.nan)
+    return X
+
+
+def _options(
+    dtypes: tuple[type, ...], order: Order, accept_sparse: bool, allow_nan: bool, min_rows: int
+) -> dict[str, Any]:
+    return {
+        "dtype": list(dtypes),
+        "order": order,
+        "accept_sparse": accept_sparse and "csr",
+        "ensure_all_finite": "allow-nan" if allow_nan else True,
+        "ensure_min_samples": min_rows,
+    }
+
+
+def _normalised(X: Any, name: str, order: Order) -> Any:
+    require_int32(max(X.shape), f"rows or columns in {name}")
+    return canonical_csr(X) if sparse.issparse(X) else laid_out(X, X.dtype, order)
