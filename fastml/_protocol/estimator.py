@@ -11,17 +11,18 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from fastml._protocol.parameters import N_JOBS, Rule
+from fastml._protocol.stored import Stored
 from fastml._runtime.threads import current_call
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-class Estimator(BaseEstimator):
+class Estimator(Stored, BaseEstimator):
     """A fastml estimator.
 
     A subclass gives a rule for each parameter in `_rules`, marks its methods with `@fitting` and
     `@fitted`, and keeps all that it learns in attributes whose names end with an underscore,
-    private ones too. Those attributes are what a stored model holds.
+    private ones too. Those attributes are what a stored model holds, and `_check_state` vets them.
     """
 
     _rules: ClassVar[Mapping[str, Rule]] = {}
@@ -30,9 +31,8 @@ class Estimator(BaseEstimator):
         for name, rule in self._rules.items():
             rule.check(f"{type(self).__name__}'s {name}", getattr(self, name))
 
-    def _check_state(self) -> None:
-        """Raise ValueError unless kernels can safely follow the fitted state of a loaded model."""
-        raise NotImplementedError
+    def _has_state(self) -> bool:
+        return self.__sklearn_is_fitted__()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self) or any(map(is_fitted_name, vars(self)))

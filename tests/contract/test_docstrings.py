@@ -10,7 +10,7 @@ each_name = pytest.mark.parametrize("member", PUBLIC.values(), ids=PUBLIC)
 
 @each_name
 def test_the_example_runs(member):
-    tests = doctest.DocTestFinder().find(member, globs={})
+    tests = doctest.DocTestFinder().find(member, module=False, globs={})
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     results = [runner.run(test) for test in tests]
     assert sum(result.attempted for result in results) > 0, "the docstring has no example"

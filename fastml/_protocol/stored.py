@@ -1,0 +1,106 @@
+"""The versioned state that pickle, joblib, skops and `fastml.save` all carry.
+
+Stored models must open in every later release, so the state names no private module: a public
+class goes by its public path, and any other by its key in `RECORDS`. To change what a class
+stores, raise `FORMAT` and convert older states in `Stored.__setstate__`.
+"""
+
+import re
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+FORMAT = 1
+
+# The private classes that fitted state may hold, and where each lives now. Keys never change.
+RECORDS: dict[str, str] = {}
+
+_RECORD_KEY = "__fastml_record__"
+
+
+class ModelError(ValueError):
+    """A model cannot be stored, or what was stored cannot be opened."""
+
+
+class Stored:
+    """A public class whose instances can be stored, and are checked when they come back."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__module__ = re.sub(r"^(fastml\.[a-z]\w*)\._.*", r"\1", cls.__module__)
+
+    def _check_state(self) -> None:
+        """Raise ValueError unless kernels can safely follow the fitted state."""
+        raise NotImplementedError
+
+    def _has_state(self) -> bool:
+        return True
+
+    def __getstate__(self) -> dict[str, Any]:
+        _verify(self, "cannot be stored, since its fitted attributes were changed")
+        return {"format": FORMAT, "attributes": _flattened(vars(self))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state["format"])
+        vars(self).update(_rebuilt(state["attributes"]))
+        _verify(self, "is damaged")
+
+
+def check_format(version: int) -> None:
+    """Refuse a model that a later release stored."""
+    if version > FORMAT:
+        raise ModelError(
+            f"This model was stored in format {version}, and this release of fastml reads formats "
+            f"up to {FORMAT}. Upgrade fastml."
+        )
+
+
+def is_ours(kind: type) -> bool:
+    """Return whether fastml defines this class, as opposed to a user's subclass."""
+    return kind.__module__.startswith("fastml.")
+
+
+def _verify(model: Stored, complaint: str) -> None:
+    kind = type(model)
+    try:
+        if is_ours(kind) and kind._has_state(model):
+            kind._check_state(model)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(f"This {kind.__name__} {complaint}: {error}.") from error
+
+
+def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply `function` to the members of a built-in container; leave anything else alone."""
+    if type(value) is dict:
+        return {key: function(member) for key, member in value.items()}
+    return type(value)(map(function, value)) if type(value) in (list, tuple) else value
+
+
+def _flattened(value: Any) -> Any:
+    """Return `value` with each record in it turned into a dict."""
+    kind = type(value)
+    if not is_ours(kind) or isinstance(value, Stored):
+        return _mapped(_flattened, value)
+    path = f"{kind.__module__}.{kind.__qualname__}"
+    names = [name for name, home in RECORDS.items() if home == path]
+    if not names:
+        raise ModelError(f"{path} cannot be stored: it is not listed in {__name__}.RECORDS.")
+    fields = value._asdict() if hasattr(value, "_asdict") else vars(value)
+    return {_RECORD_KEY: names[0], **_flattened(fields)}
+
+
+def _rebuilt(value: Any) -> Any:
+    if isinstance(value, np.memmap):
+        return np.asarray(value)  # Numba dispatches slowly on subclasses
+    value = _mapped(_rebuilt, value)
+    if type(value) is not dict or _RECORD_KEY not in value:
+        return value
+    module, name = RECORDS[value.pop(_RECORD_KEY)].rsplit(".", 1)
+    kind = getattr(import_module(module), name)
+    if issubclass(kind, tuple):
+        return kind(**value)
+    record = object.__new__(kind)
+    vars(record).update(value)
+    return record
