@@ -41,7 +41,10 @@ class Benchmark(ABC):
         """Rate the call's result; higher is better."""
 
     def setup(self, size, library):
+        if getattr(self, "prepared_for", None) == (size, library):
+            return  # asv calls this again before each sample
         warnings.simplefilter("ignore")
+        self.prepared_for = size, library
         self.call = self.prepare(size, library)
         if library == "fastml":
             self.call()  # compiles; the start-up benchmarks measure that
