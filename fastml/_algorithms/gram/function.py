@@ -1,0 +1,127 @@
+"""Kernel functions: their parameters, their values, and how far float32 can miss them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastml._kernels.gram.chunk import CHUNK, LINEAR, POLYNOMIAL, RBF, SIGMOID, Formula
+from fastml._kernels.gram.dense import squared_distances
+from fastml._runtime.pool import run_blocks
+
+_KINDS = {"linear": LINEAR, "poly": POLYNOMIAL, "rbf": RBF, "sigmoid": SIGMOID}
+_SAMPLE = 64
+_FAR = 30  # standard deviations
+
+
+class Kernel(NamedTuple):
+    """A kernel: "linear", "poly", "rbf", "sigmoid", "precomputed", or a function of two sets."""
+
+    name: str | Callable[[Any, Any], Any]
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    def formula(self) -> Formula:
+        """Return the form that compiled code takes."""
+        return Formula(_KINDS[str(self.name)], self.gamma + 0.0, self.coef0 + 0.0, int(self.degree))
+
+    def of_products(self, products: np.ndarray) -> np.ndarray:
+        """Return the values at these dot products, for any formula but RBF."""
+        if self.name == "linear":
+            return products
+        with np.errstate(over="ignore", invalid="ignore"):
+            base = self.gamma * products + self.coef0
+            return np.tanh(base) if self.name == "sigmoid" else base**self.degree
+
+    def sensitivities(self, norms: np.ndarray, n_terms: int) -> np.ndarray:
+        """Return s such that rounding moves the value of rows i and j by under u * (s[i] + s[j]).
+
+        Here u is the unit roundoff, the rows have these squared norms, and a dot product has at
+        most `n_terms` terms. The bound covers the value's part in a product with coefficients.
+        """
+        dot, summing = n_terms + 10, (CHUNK + 8) / 2
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.name == "rbf":
+                return dot * self.gamma * norms + summing
+            if self.name == "linear":
+                return (dot / 2 + summing) * norms + 1e-30
+            base = self.gamma * norms + abs(self.coef0)
+            if self.name == "sigmoid":
+                return dot / 2 * base + summing
+            return (dot * self.degree / 2 + summing) * base**self.degree + 1e-30
+
+
+def squared_norms(X: Any, origin: np.ndarray) -> np.ndarray:
+    """Return the squared distance of each row of a dense X from `origin`."""
+    norms = np.empty(len(X))
+    run_blocks(lambda a, b: squared_distances(X[a:b], origin, norms[a:b]), len(X), X.shape[1] / 4)
+    return norms
+
+
+def row_sums(X: Any, values: np.ndarray) -> np.ndarray:
+    """Return the sum over each row of a CSR matrix of `values`, which replace its data."""
+    sums = np.zeros(X.shape[0])
+    is_filled = X.indptr[1:] > X.indptr[:-1]
+    sums[is_filled] = np.add.reduceat(values, X.indptr[:-1][is_filled])
+    return sums
+
+
+def fit_kernel(options: Any, X: Any, weights: np.ndarray) -> Kernel:
+    """Return the kernel that the attributes kernel, gamma, degree and coef0 of `options` name.
+
+    A gamma of "auto" or None is 1 / n_features, and "scale" divides that by the variance of X.
+    """
+    name, gamma = options.kernel, options.gamma
+    if callable(name) or name in ("linear", "precomputed"):
+        return Kernel(name)
+    if gamma in ("scale", "auto", None):
+        gamma = _inverse_spread(X, weights) if gamma == "scale" else 1 / X.shape[1]
+    return Kernel(name, float(gamma), int(options.degree), float(options.coef0))
+
+
+@np.errstate(over="ignore", invalid="ignore")  # `Gram.diagonal` reports numbers that are too large
+def _inverse_spread(X: Any, weights: np.ndarray) -> float:
+    n_features, shares = X.shape[1], weights / weights.sum()
+    if sparse.issparse(X):
+        values = X.data.astype(np.float64, copy=False)
+        mean = (shares * row_sums(X, values)).sum() / n_features
+        norms = row_sums(X, (values - mean) ** 2) + (n_features - np.diff(X.indptr)) * mean**2
+    else:
+        mean = (shares * np.einsum("ij->i", X, dtype=np.float64)).sum() / n_features
+        norms = squared_norms(X, np.full(n_features, mean))
+    spread = (shares * norms).sum()
+    is_constant = spread <= n_features * (1e-15 * mean) ** 2
+    return 1.0 if is_constant else float(1 / spread)
+
+
+def sample_rows(X: Any) -> Any:
+    """Return a few evenly spaced rows."""
+    return X[:: max(X.shape[0] // _SAMPLE, 1)]
+
+
+def far_origin(X: Any) -> np.ndarray:
+    """Return a point among the rows in the columns that lie far from zero, and zero in the rest.
+
+    Such columns have few zeros, so moving them keeps a sparse matrix sparse.
+    """
+    sample, origin = sample_rows(X), np.zeros(X.shape[1])
+    columns = slice(None)
+    if sparse.issparse(X):
+        columns = sample.indices[: sample.indptr[min(1, X.shape[0])]]
+        sample = sample[:, columns].toarray()
+    if len(sample):
+        mean = sample.mean(axis=0, dtype=np.float64)
+        origin[columns] = np.where(abs(mean) > _FAR * abs(sample - mean).max(axis=0), mean, 0)
+    return origin
+
+
+def shifted(X: Any, origin: np.ndarray) -> Any:
+    """Return X - origin, which is X itself if the origin is zero."""
+    if not origin.any():
+        return X
+    if not sparse.issparse(X):
+        return X - origin
+    ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+    return sparse.csr_array(X - ones @ sparse.csr_array(origin[None]))

@@ -1,0 +1,1 @@
+"""The dual solver behind every support vector machine, and the problems it is given."""

@@ -1,0 +1,1 @@
+"""Sequential minimal optimisation, and the votes of one-vs-one machines."""

@@ -1,0 +1,187 @@
+"""What SVC, SVR and OneClassSVM share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastml._algorithms.gram import Gram, Kernel, count_rows, far_origin, fit_kernel, gram, shifted
+from fastml._algorithms.svm.block import Matrix
+from fastml._algorithms.svm.dual import Problem, Settings
+from fastml._algorithms.svm.linear import hyperplanes, linear_sums
+from fastml._algorithms.svm.problems import Machine, solve_all
+from fastml._protocol.ecosystem import Tags
+from fastml._protocol.estimator import Estimator, warn_not_converged
+from fastml._protocol.kernels import KERNEL_RULES, check_kernel_input, require_kernel, take_rows
+from fastml._protocol.parameters import BOOLEAN, POSITIVE, VERBOSE, integer, real
+from fastml._protocol.state import require, require_array, require_csr, require_indices
+from fastml._runtime.progress import Advance, progress_bar
+
+COST = real(0, np.inf, "(]")
+MACHINE_RULES = {
+    **KERNEL_RULES,
+    "tol": POSITIVE,
+    "shrinking": BOOLEAN,
+    "cache_size": POSITIVE,
+    "verbose": VERBOSE,
+    "max_iter": integer(-1),
+}
+
+
+class Training(NamedTuple):
+    """A fit in progress. The kernel matrix is that of `centred`, which is X - origin.
+
+    Only the linear kernel needs an origin here: its machines are the same from any one.
+    """
+
+    X: Any
+    centred: Any
+    origin: np.ndarray
+    matrix: Matrix
+    settings: Settings
+    advance: Advance
+
+
+def row_costs(C: float, weights: np.ndarray) -> np.ndarray:
+    """Return C times the weights, where a weight of zero wins over an infinite C."""
+    return np.where(weights > 0, C, 0.0) * weights
+
+
+class KernelMachine(Estimator):
+    """A weighted sum of kernel values with support vectors, for each of one or more machines."""
+
+    kernel: Any
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: int
+    max_iter: int
+    n_iter_: Any
+    dual_coef_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    @property
+    def coef_(self) -> Any:
+        """The weights of the features in each machine. Only a linear kernel has them."""
+        if "_coef_" not in vars(self):
+            raise AttributeError("coef_ is only available after a fit with a linear kernel")
+        return self._coef_
+
+    @contextmanager
+    def _training(self, X: Any, weights: np.ndarray) -> Iterator[Training]:
+        kernel = fit_kernel(self, X, weights)
+        self._kernel_ = kernel._asdict()
+        self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
+        origin = far_origin(X) if kernel.name == "linear" else np.zeros(1)
+        centred = shifted(X, origin)
+        settings = Settings(float(self.tol), int(self.max_iter), self.shrinking, self.cache_size)
+        matrix = Matrix.of(gram(kernel, centred))
+        with progress_bar(self.verbose, type(self).__name__, None, "step") as advance:
+            yield Training(X, centred, origin, matrix, settings, advance)
+
+    def _fit_one(self, training: Training, problem: Problem) -> None:
+        """Solve and store the only machine."""
+        *_, matrix, settings, advance = training
+        (machine,) = solve_all(matrix, [lambda: problem], problem.rows.size, settings, advance)
+        self._store(
+            training, [machine], machine.support, machine.weights[None], problem.start.sum()
+        )
+        self.n_support_ = np.array([machine.support.size], np.int32)
+        self.n_iter_ = machine.n_steps
+
+    def _store(
+        self,
+        training: Training,
+        machines: Sequence[Machine],
+        support: np.ndarray,
+        coefficients: np.ndarray,
+        weight_sum: float = 0.0,
+    ) -> None:
+        """Set the attributes that all machines have, and warn if any fell short of tol."""
+        X, is_precomputed = training.X, self.kernel == "precomputed"
+        held = sparse.csr_array if sparse.issparse(X) and not callable(self.kernel) else np.asarray
+        self.support_ = support.astype(np.int32)
+        self.support_vectors_ = np.empty((0, 0)) if is_precomputed else take_rows(X, support)
+        self.dual_coef_ = held(coefficients)
+        self.intercept_ = np.array([machine.intercept for machine in machines])
+        if self.kernel == "linear":
+            coef, shifts = hyperplanes(machines, training.centred, training.origin, weight_sum)
+            self._coef_, self.intercept_ = coef, self.intercept_ + shifts
+        if not (np.isfinite(coefficients).all() and np.isfinite(self.intercept_).all()):
+            raise ValueError("The coefficients overflowed. Scale X and y with StandardScaler.")
+        self.kkt_violation_ = max(machine.violation for machine in machines)
+        self.fit_status_ = int(not self.kkt_violation_ <= self.tol)
+        if self.fit_status_:
+            is_cut_short = max(machine.n_steps for machine in machines) == self.max_iter
+            advice = "Raise max_iter" if is_cut_short else "Raise tol, lower any large C"
+            warn_not_converged(
+                self,
+                f"the KKT conditions hold to {self.kkt_violation_:.2g}, not to tol={self.tol:g}. "
+                f"{advice}, or scale the columns with StandardScaler.",
+            )
+
+    def _in_batches(self, X: Any, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
+        """Check X and answer for a batch of its rows at a time, to bound scratch space."""
+        X = check_kernel_input(self, X, self._kernel_["name"], reset=False)
+        per_row = self.support_.size if callable(self._kernel_["name"]) else 0
+        n_rows, size = count_rows(X), max(2**22 // (self.intercept_.size + per_row), 256)
+        if n_rows <= size:
+            return answer(X)
+        return np.concatenate([answer(X[start : start + size]) for start in range(0, n_rows, size)])
+
+    def _gram(self, X: Any) -> Gram:
+        return gram(Kernel(**self._kernel_), X, self.support_vectors_)
+
+    def _expansion(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the support vectors' columns in `_gram`, and their coefficients."""
+        self._check_state()  # users may have replaced attributes
+        is_precomputed = self._kernel_["name"] == "precomputed"
+        columns = self.support_.astype(np.intp) if is_precomputed else np.arange(self.support_.size)
+        coefficients = self.dual_coef_
+        return columns, coefficients.toarray() if sparse.issparse(coefficients) else coefficients
+
+    def _sums(self, X: Any) -> np.ndarray:
+        """Return each machine's value for each checked row, without its intercept."""
+        if self._kernel_["name"] == "linear":
+            return linear_sums(self._coef_, X)
+        return self._kernel_sums(self._gram(X))
+
+    def _kernel_sums(self, matrix: Gram) -> np.ndarray:
+        columns, coefficients = self._expansion()
+        return matrix.product(coefficients, None, columns)
+
+    def _values(self, X: Any) -> np.ndarray:
+        """Return the only machine's value for each row."""
+        return self._in_batches(X, lambda rows: self._sums(rows)[0] + self.intercept_[0])
+
+    def _check_machines(self, n_coefficients: int, n_machines: int) -> None:
+        require_array("support_", self.support_, np.int32, None)
+        n_vectors, n_features = self.support_.size, getattr(self, "n_features_in_", None)
+        require_kernel(
+            self._kernel_, "support_vectors_", self.support_vectors_, (n_vectors, n_features)
+        )
+        require_array("intercept_", self.intercept_, np.float64, n_machines)
+        _require_matrix("dual_coef_", self.dual_coef_, n_coefficients, n_vectors)
+        if self._kernel_["name"] == "linear":
+            _require_matrix("coef_", self._coef_, n_machines, n_features)
+        elif self._kernel_["name"] == "precomputed":
+            require_indices("support_", self.support_, 0, self.n_features_in_)
+        else:
+            require(count_rows(self.support_vectors_) == n_vectors, "support_ lists every vector")
+
+    def _check_state(self) -> None:
+        self._check_machines(1, 1)
+
+
+def _require_matrix(name: str, matrix: Any, *shape: int | None) -> None:
+    if sparse.issparse(matrix):
+        require_csr(name, matrix, *shape)
+    else:
+        require_array(name, matrix, np.float64, *shape)
