@@ -113,7 +113,7 @@ def test_a_failed_or_interrupted_fit_changes_nothing(case, monkeypatch):
 
     def interrupt_late(self, name, value):
         object.__setattr__(self, name, value)
-        if name.endswith("_") and name not in ("n_features_in_", "feature_names_in_"):
+        if name.endswith("_") and name not in ("n_features_in_", "feature_names_in_", "__dict__"):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
