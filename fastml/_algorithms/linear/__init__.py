@@ -1,0 +1,1 @@
+"""Drivers of the linear models: designs, losses, penalties and solvers."""

@@ -1,0 +1,233 @@
+"""The data matrix as solvers see it: dense or sparse, behind the same few threaded products."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from fastml._kernels.linear import products
+from fastml._kernels.linear.rows import SPARE, WIDTH, Rows
+from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.pool import run_blocks, run_tasks
+
+T = TypeVar("T")
+
+MOSTLY_ZERO = 0.2  # the share of non-zeros below which skipping zeros beats vector instructions
+_SAMPLED_ROWS = 32
+_BLAS_BLOCK = 1 << 17  # elements
+
+
+class Design:
+    """The matrix X - origin, for a checked C array or CSR matrix X. It never changes X.
+
+    Products of columns far from zero cancel, so models with a free intercept subtract
+    `distant_origin`. Dense rows are shifted as they are read.
+    """
+
+    def __init__(self, X: Any, origin: np.ndarray | None = None) -> None:
+        self.n_rows, self.n_columns = X.shape
+        self.is_sparse = not isinstance(X, np.ndarray)
+        self.origin = np.zeros(self.n_columns) if origin is None else origin
+        if self.is_sparse:
+            self.matrix = X if origin is None else shift_columns(X, origin)
+            self.rows = Rows(self.matrix.indptr, self.matrix.indices, self.matrix.data, self.origin)
+        else:
+            self.matrix, self.rows = X, Rows(None, None, X.reshape(-1), self.origin)
+        self.row_size = self.rows.data.size / self.n_rows
+        self.row_ns = 4 + self.row_size * (0.7 if self.is_sparse else 0.2)
+
+    def over_blocks(self, task: Callable[[int, int], T], passes: float, result: int = 0) -> list[T]:
+        """Run `task` on blocks of rows. They are fewer if each returns `result` numbers to add."""
+        # Tasks go back to Python often, so they are made longer than the pool's shortest.
+        thinning = 2 + result / 20_000
+        return run_blocks(task, self.n_rows, passes * self.row_ns / thinning)
+
+    def times(self, coef: np.ndarray) -> np.ndarray:
+        """Return the product with a vector or a thin matrix. Hold BLAS to one thread for those."""
+        coef, out = np.ascontiguousarray(coef), np.empty((self.n_rows, *coef.shape[1:]))
+
+        def multiply(start: int, stop: int) -> None:
+            if coef.size == len(coef):
+                products.multiply(self.rows, start, stop, coef.ravel(), out.ravel())
+            else:
+                self.block_times(start, stop, coef, out[start:stop])
+
+        self.over_blocks(multiply, 1 + coef.size / len(coef) / 4)
+        return out
+
+    def transposed_times(self, factors: np.ndarray) -> np.ndarray:
+        """Return the transpose's product with a vector or a thin matrix."""
+        factors, width = np.ascontiguousarray(factors), factors.size // self.n_rows
+
+        def add(start: int, stop: int) -> np.ndarray:
+            if width > 1:
+                return self.block_transposed_times(start, stop, factors[start:stop])
+            sums = np.zeros((self.n_columns, *factors.shape[1:]))
+            products.add_rows(self.rows, start, stop, factors.ravel(), sums.ravel())
+            return sums
+
+        return add_up(self.over_blocks(add, 1 + width / 4, self.n_columns * width))
+
+    def block_times(self, start: int, stop: int, coef: np.ndarray, out: np.ndarray) -> None:
+        """Set `out` to the product of some rows with a thin C matrix."""
+        if self.is_sparse:
+            products.multiply_matrix(self.rows, start, stop, coef, out)
+            return
+        for first, last in self._pieces(start, stop):
+            np.matmul(self.dense_block(first, last), coef, out=out[first - start : last - start])
+
+    def block_transposed_times(self, start: int, stop: int, factors: np.ndarray) -> np.ndarray:
+        """Return the product of the transpose of some rows with a thin C matrix."""
+        if self.is_sparse:
+            sums = np.zeros((self.n_columns, -(-factors.shape[1] // WIDTH) * WIDTH))
+            products.add_outer(self.rows, start, stop, factors, sums)
+            return sums[:, : factors.shape[1]]
+        sums = np.zeros((factors.shape[1], self.n_columns))
+        for first, last in self._pieces(start, stop):
+            sums += factors[first - start : last - start].T @ self.dense_block(first, last)
+        return sums.T
+
+    def _pieces(self, start: int, stop: int) -> list[tuple[int, int]]:
+        size = max(_BLAS_BLOCK // self.n_columns, 32)
+        return [(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+    def dense_block(self, start: int, stop: int) -> np.ndarray:
+        """Return some rows as float64. Never write to them."""
+        block = self.matrix[start:stop]
+        if self.is_sparse:
+            block = block.toarray()
+        elif self.origin.any():
+            return block - self.origin
+        return block.astype(np.float64, copy=False)
+
+    def column_moments(self, weights: np.ndarray) -> np.ndarray:
+        """Return the weighted sums of each column, and those of its squares."""
+
+        def add(start: int, stop: int) -> np.ndarray:
+            sums = np.zeros((2, self.n_columns))
+            products.add_column_moments(self.rows, start, stop, weights, sums[0], sums[1])
+            return sums
+
+        return add_up(self.over_blocks(add, 2, 2 * self.n_columns))
+
+    def squared_lengths(self) -> np.ndarray:
+        """Return each row's squared length."""
+        out = np.empty(self.n_rows)
+        self.over_blocks(lambda start, stop: products.square_rows(self.rows, start, stop, out), 0.5)
+        return out
+
+    def take(self, columns: np.ndarray) -> "Design":
+        """Return the design of the given columns, which are sorted and distinct."""
+        if len(columns) == self.n_columns:
+            return self
+        if not self.is_sparse:
+            taken = np.empty((self.n_rows, len(columns)), self.matrix.dtype)
+            self.over_blocks(lambda a, b: self.matrix[a:b].take(columns, 1, taken[a:b], "clip"), 1)
+            return Design(taken, self.origin[columns])
+        index_type, room = self.rows.indices.dtype, self.rows.data.size + 1
+        places = np.full(self.n_columns, -1, index_type)
+        places[columns] = np.arange(len(columns))
+        indptr, indices = np.zeros(self.n_rows + 1, index_type), np.empty(room, index_type)
+        data = np.empty(room, self.rows.data.dtype)
+        end = products.take_columns(self.rows, self.n_rows, places, indptr, indices, data)
+        return Design(_Csr(indptr, indices[:end], data[:end], len(columns)))
+
+    def density(self) -> float:
+        """Return the share of non-zeros, judged by a few rows if the matrix is dense."""
+        if self.is_sparse:
+            return self.row_size / self.n_columns
+        sample = self.matrix[:: max(self.n_rows // _SAMPLED_ROWS, 1)]
+        return np.count_nonzero(sample != self.origin) / sample.size
+
+    def compressed(self) -> "Design":
+        """Return this design as CSR if it is dense but mostly zero, as one-hot tables are."""
+        if self.is_sparse or self.n_columns < 32 or self.density() > MOSTLY_ZERO:
+            return self
+        indptr = np.zeros(self.n_rows + 1, np.int32)
+
+        def compress(start: int, stop: int) -> Any:
+            room = int((1.5 * MOSTLY_ZERO * (stop - start) + 3) * self.n_columns) + SPARE
+            indices, data = np.empty(room, np.int32), np.empty(room)
+            end = products.compress_rows(self.rows, start, stop, indptr[1:], indices, data)
+            return None if end < 0 else (start, stop, indices[:end], data[:end])
+
+        blocks = self.over_blocks(compress, 1)
+        if None in blocks or sum(len(block[2]) for block in blocks) >= 2**31:
+            return self
+        if len(blocks) == 1:
+            indices, data = blocks[0][2:]
+        else:
+            for start, stop, *_ in blocks:
+                indptr[start + 1 : stop + 1] += indptr[start]
+            indices, data = run_tasks(lambda i: np.concatenate([b[2 + i] for b in blocks]), 2)
+        design = Design(_Csr(indptr, indices, data, self.n_columns))
+        design.origin = self.origin  # already subtracted
+        return design
+
+    def as_scipy(self) -> Any:
+        """Return a sparse design as a SciPy array."""
+        parts = self.rows.data, self.rows.indices, self.rows.indptr
+        return sparse.csr_array(parts, shape=(self.n_rows, self.n_columns))
+
+
+class _Csr:
+    """The arrays of a CSR matrix. Making SciPy's would take a good part of a small fit."""
+
+    def __init__(self, indptr: Any, indices: Any, data: Any, n_columns: int) -> None:
+        self.indptr, self.indices, self.data = indptr, indices, data
+        self.shape = len(indptr) - 1, n_columns
+
+    def __getitem__(self, rows: slice) -> Any:
+        return sparse.csr_array((self.data, self.indices, self.indptr), shape=self.shape)[rows]
+
+
+def add_up(parts: list[Any]) -> Any:
+    """Return the sum of the blocks' results, in their order. Overwrites the first."""
+    total = parts[0]
+    for part in parts[1:]:
+        total += part
+    return total
+
+
+def distant_origin(X: Any, weights: np.ndarray) -> np.ndarray:
+    """Return a value from each column whose spread is small beside its size, and 0 elsewhere."""
+    rows: Any = slice(None, None, max(len(weights) // _SAMPLED_ROWS, 1))
+    if not weights[rows].all():
+        counted = np.flatnonzero(weights)
+        rows = counted[:: max(len(counted) // _SAMPLED_ROWS, 1)]
+    if isinstance(X, np.ndarray):
+        sample = X[rows]
+        first = sample[0].astype(np.float64)
+        return first * (abs(sample - first).max(axis=0) < abs(first) / 4)
+    # Only a column that every sampled row stores can be distant.
+    picked = np.arange(len(weights))[rows]
+    stored = [X.indices[X.indptr[row] : X.indptr[row + 1]] for row in picked]
+    full = np.flatnonzero(np.bincount(np.concatenate(stored)) == len(picked))
+    origin = np.zeros(X.shape[1])
+    if len(full):
+        origin[full] = distant_origin(X[picked][:, full].toarray(), weights[picked])
+    return origin
+
+
+def shift_columns(X: Any, origin: np.ndarray) -> Any:
+    """Return the CSR matrix X - origin. The shifted columns fill in, so should be nearly full."""
+    if not origin.any():
+        return X
+    shifts = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])
+    shifted = sparse.csr_array(X, dtype=np.float64) - shifts.sorted_indices()
+    shifted.sort_indices()
+    return shifted
+
+
+def centred_design(X: Any, weights: np.ndarray, fit_intercept: bool = True) -> Design:
+    """Return the design of a model, shifted if a free intercept can make up for that."""
+    return Design(X, distant_origin(X, weights) if fit_intercept else None)
+
+
+def linear_scores(X: Any, coef: np.ndarray) -> np.ndarray:
+    """Return X @ coef.T in float64."""
+    if coef.size == X.shape[1] or X.shape[0] * coef.size < _BLAS_BLOCK:  # BLAS starts no thread
+        return Design(X).times(coef.T)
+    with single_threaded_blas():
+        return Design(X).times(coef.T)

@@ -1,0 +1,163 @@
+"""The solver for smooth objectives: Newton's method where curvature is cheap, L-BFGS where not.
+
+An iteration takes the objective's curvature, then as many quasi-Newton steps from it as that
+cost. With few columns this is plain Newton (IRLS); with very many it is L-BFGS on scaled columns.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from fastml._runtime.pool import checkpoint
+from fastml._runtime.progress import Advance, silent
+
+Solve = Callable[[np.ndarray], np.ndarray]
+
+SUFFICIENT_DECREASE = 1e-4
+ROUNDING = 1e-14  # of a sum of losses, relative to it
+_MEMORY = 8
+_FREE_STEPS = 12  # curvature that costs no more than this is always taken
+
+
+class Point(NamedTuple):
+    """An objective's value and gradient, and what it needs to give its curvature there."""
+
+    value: float
+    gradient: np.ndarray
+    state: Any
+
+
+class Curvature(NamedTuple):
+    """Multiplies by an inverse Hessian, or a stand-in, which should serve for so many steps."""
+
+    solve: Solve
+    steps: int
+    is_exact: bool
+
+
+class Smooth(Protocol):
+    """A convex function, never negative, of a flat vector of parameters."""
+
+    def evaluate(self, coef: np.ndarray) -> Point:
+        """Return the value, infinite outside the domain, and a gradient that may be overwritten."""
+
+    def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
+        """Return the best curvature, with l2 on its diagonal, to be had for `budget` steps."""
+
+
+class Solution(NamedTuple):
+    """The parameters found, the objective there, the iterations used, and if they sufficed."""
+
+    coef: np.ndarray
+    point: Point
+    n_iter: int
+    converged: bool
+
+
+def minimise_smooth(
+    objective: Smooth,
+    l2: np.ndarray,
+    coef: np.ndarray,
+    tol: float,
+    max_iter: int,
+    advance: Advance = silent,
+) -> Solution:
+    """Minimise objective + sum(l2 coef**2) / 2 from `coef`. Hold BLAS to one thread.
+
+    It stops when a step promises less than tol**2 of the value, a test that no scaling of the
+    columns changes, or when the value all but vanishes. The point returned includes the penalty.
+    """
+
+    def evaluate(coef: np.ndarray) -> Point:
+        value, gradient, state = objective.evaluate(coef)
+        pull = l2 * coef
+        gradient += pull
+        return Point(value + float(pull @ coef) / 2, gradient, state)
+
+    point, n_steps, tol = evaluate(coef), 0, max(tol, 1e-11)
+    vanished = 0.0 if l2.any() else point.value * 1e-13
+    pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+    for iteration in range(1, max_iter + 1):
+        curvature = objective.curvature(point, l2, _FREE_STEPS + n_steps)
+        if curvature.is_exact:
+            pairs.clear()
+        advance(1)
+        for _ in range(curvature.steps):
+            checkpoint()
+            descent = _quasi_newton(point.gradient, pairs, curvature)
+            promise = float(point.gradient @ descent)
+            if promise <= tol**2 * point.value or point.value <= vanished:
+                return Solution(coef, point, iteration, True)
+            found = _line_search(evaluate, coef, point, descent, promise)
+            if found is None:
+                if not pairs:
+                    return Solution(coef, point, iteration, promise <= 1e-10 * point.value)
+                pairs.clear()
+                break
+            step, change = found[0] - coef, found[1].gradient - point.gradient
+            if (bend := float(step @ change)) > 0:
+                pairs.append((step, change, bend))
+            (coef, point), n_steps = found, n_steps + 1
+    return Solution(coef, point, max_iter, False)
+
+
+def _quasi_newton(gradient: np.ndarray, pairs: Any, curvature: Curvature) -> np.ndarray:
+    """Return the gradient times the inverse Hessian, by the two-loop recursion (Nocedal, 1980)."""
+    if not pairs:
+        return curvature.solve(gradient)
+    vector, shares = gradient.copy(), []
+    for step, change, bend in reversed(pairs):
+        shares.append(step @ vector / bend)
+        daxpy(change, vector, a=-shares[-1])
+    vector = curvature.solve(vector)
+    if not curvature.is_exact:
+        _, change, bend = pairs[-1]
+        vector *= bend / max(change @ curvature.solve(change), 1e-300)
+    for step, change, bend in pairs:
+        daxpy(step, vector, a=shares.pop() - change @ vector / bend)
+    return vector
+
+
+def _line_search(
+    evaluate: Callable[[np.ndarray], Point], coef: Any, start: Point, descent: Any, promise: float
+) -> tuple[np.ndarray, Point] | None:
+    """Backtrack along -descent until the value falls enough, if it ever does."""
+    length = 1.0
+    for _ in range(40):
+        trial = coef - length * descent
+        point = evaluate(trial)
+        gain = start.value - point.value
+        if promise < 100 * ROUNDING * start.value:  # values are noise by now, but slopes are not
+            is_flatter = abs(point.gradient @ descent) < 0.9 * promise
+            if gain > -1e-10 * start.value and is_flatter:
+                return trial, point
+            if length < 0.2:
+                break
+        elif gain >= SUFFICIENT_DECREASE * length * promise:
+            return trial, point
+        length = shorter_step(length, promise, gain)
+    return None
+
+
+def shorter_step(length: float, promise: float, gain: float) -> float:
+    """Return the minimum of the parabola with this slope and gain, within safe limits."""
+    excess = length * promise - gain
+    share = length * promise / (2 * excess) if 0 < excess < math.inf else 0.1
+    return length * min(max(share, 0.1), 0.5)
+
+
+def cholesky_solver(hessian: np.ndarray, l2: np.ndarray | float) -> Solve:
+    """Return the solver for hessian + diag(l2), nudged to be definite. Overwrites the diagonal."""
+    diagonal = hessian.diagonal() + l2
+    diagonal[diagonal <= 0] = 1  # the objective does not depend on these parameters
+    for jitter in 1e-13, 1e-10, 1e-7, 1e-4, 1.0:
+        hessian.flat[:: len(hessian) + 1] = diagonal * (1 + jitter)
+        factor, failed = dpotrf(hessian.T, lower=True, clean=False)
+        if not failed and math.isfinite(factor.trace()):
+            return lambda vector: dpotrs(factor, vector, lower=True)[0]
+    raise ValueError("X or y has values so large that their squares overflow. Rescale them.")

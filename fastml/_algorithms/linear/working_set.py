@@ -1,0 +1,129 @@
+"""The solver for L1 penalties: proximal Newton on a growing working set.
+
+Each iteration adds the parameters that most want to leave zero, minimises a quadratic model of the
+loss over the set by coordinate descent, and backtracks on the true objective.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastml._algorithms.linear.losses import Penalty
+from fastml._algorithms.linear.newton import (
+    ROUNDING,
+    SUFFICIENT_DECREASE,
+    Point,
+    Solution,
+    minimise_smooth,
+    shorter_step,
+)
+from fastml._algorithms.linear.quadratic import GramDescent, descend_columns
+from fastml._runtime.progress import Advance, silent
+
+_FIRST_SIZE = 64
+_ALWAYS_GRAM, _NEVER_GRAM = 256, 1200  # parameters in the working set
+_MAX_SWEEPS = 300
+
+
+def minimise(
+    objective: Any,
+    penalty: Penalty,
+    coef: np.ndarray,
+    tol: float,
+    max_iter: int,
+    advance: Advance = silent,
+) -> Solution:
+    """Minimise objective + penalty from `coef`, with the solver that suits the penalty."""
+    if penalty.positive or penalty.l1.any():
+        return minimise_sparse(objective, penalty, coef, tol, max_iter, advance)
+    return minimise_smooth(objective, penalty.l2, coef, tol, max_iter, advance)
+
+
+def minimise_sparse(
+    objective: Any,
+    penalty: Penalty,
+    coef: np.ndarray,
+    tol: float,
+    max_iter: int,
+    advance: Advance = silent,
+    is_optimal: Callable[[np.ndarray, Point], bool] | None = None,
+) -> Solution:
+    """Minimise a `RowLoss` or `Softmax` plus the penalty from `coef`. Hold BLAS to one thread.
+
+    It stops when `is_optimal` says so, or when the set holds every parameter that wants to move and
+    a step promises less than tol**2 of the value. The point returned leaves the penalty out.
+    """
+    point, tol = objective.evaluate(coef), max(tol, 1e-11)
+    value = point.value + penalty.value(coef)
+    accuracy = 1e-5 * value
+    for iteration in range(1, max_iter + 1):
+        advance(1)
+        chosen, is_complete = _working_set(objective, penalty, coef, point.gradient)
+        step = np.zeros_like(coef)
+        if chosen.size:
+            step[chosen] = _model_minimum(objective, penalty, coef, point, chosen, accuracy)
+            step[chosen] -= coef[chosen]
+        slope = (point.gradient + penalty.l2 * coef) @ step
+        promise = -slope - penalty.l1 @ (abs(coef + step) - abs(coef))
+        length, noise = 1.0, ROUNDING * value
+        for _ in range(30):
+            trial = coef + length * step
+            found = objective.evaluate(trial)
+            gain = value - found.value - penalty.value(trial)
+            if gain >= SUFFICIENT_DECREASE * length * promise - noise:
+                break
+            length = shorter_step(length, promise, gain)
+        else:
+            return Solution(coef, point, iteration, promise <= 1e-10 * value)
+        coef, point, value = trial, found, value - gain
+        is_settled = is_complete and promise <= max(tol**2 * value, noise / 100)
+        if is_settled or (is_optimal is not None and is_optimal(coef, point)):
+            return Solution(coef, point, iteration, True)
+        accuracy = max(min(accuracy, promise * 1e-4), value * tol**2 / 100)
+    return Solution(coef, point, max_iter, False)
+
+
+def _working_set(
+    objective: Any, penalty: Penalty, coef: np.ndarray, gradient: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """Return the parameters to work on, and whether they include all that want to move."""
+    excess = (-gradient if penalty.positive else abs(gradient)) - penalty.l1
+    is_kept = coef != 0
+    is_kept[-objective.n_outputs :] = objective.fit_intercept
+    waiting = np.flatnonzero((excess > 0) & ~is_kept)
+    room = max(int(is_kept.sum()), _FIRST_SIZE)
+    is_complete = len(waiting) <= room
+    if not is_complete:
+        waiting = waiting[np.argpartition(excess[waiting], -room)[-room:]]
+    is_kept[waiting] = True
+    return np.flatnonzero(is_kept), is_complete
+
+
+def _model_minimum(
+    objective: Any, penalty: Penalty, coef: Any, point: Point, chosen: np.ndarray, enough: float
+) -> np.ndarray:
+    """Return the chosen parameters' values at the minimum of the quadratic model."""
+    design, n_outputs = objective.design, objective.n_outputs
+    features, outputs = np.divmod(chosen, n_outputs)
+    columns = np.union1d(features[features < design.n_columns], [0])  # never empty
+    part, within = design.take(columns), np.searchsorted(columns, features) * n_outputs + outputs
+    l1, l2, start, slopes = (a[chosen] for a in (penalty.l1, penalty.l2, coef, point.gradient))
+
+    entries = part.rows.data.size * len(chosen) / len(columns)
+    if len(chosen) > _ALWAYS_GRAM and (len(chosen) > _NEVER_GRAM or len(chosen) ** 2 > 2 * entries):
+        model = objective.couplings(point), slopes, (l1, l2, penalty.positive)
+        return descend_columns(part, within, *model, start, enough, _MAX_SWEEPS)
+
+    hessian, slopes = objective.hessian(point, part, within), slopes + l2 * start
+    hessian.flat[:: len(hessian) + 1] += l2
+    # Unpenalised intercepts are solved for exactly, which centres the columns for the rest.
+    n = len(chosen) - (n_outputs if objective.fit_intercept and not penalty.l1[-1] else 0)
+    inverse = np.linalg.pinv(hessian[n:, n:], 1e-12, True) if n_outputs > 1 else 1 / hessian[n:, n:]
+    follow, own_step = inverse @ hessian[n:, :n], -inverse @ slopes[n:]
+    reduced = hessian[:n, :n] - hessian[:n, n:] @ follow
+    new, reduced_slopes = start.copy(), slopes[:n] + hessian[:n, n:] @ own_step
+    problem = reduced_slopes[None], new[None, :n], np.array([enough])
+    GramDescent(reduced).improve(l1[:n], penalty.positive, *problem, _MAX_SWEEPS)
+    new[n:] += own_step - follow @ (new[:n] - start[:n])
+    return new

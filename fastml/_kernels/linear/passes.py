@@ -1,0 +1,118 @@
+"""Passes that sum a loss over rows, and leave its derivatives for each row."""
+
+import math
+
+import numpy as np
+
+from fastml._kernels.common import simd
+from fastml._kernels.linear.losses import Loss, derivatives, logistic
+from fastml._kernels.linear.rows import WIDTH, Rows, row_add, row_dot
+from fastml._runtime.jit import kernel
+
+_CHUNK = 4 * WIDTH  # rows, which stay in the cache between their two visits
+
+
+@kernel
+def loss_pass(
+    X: Rows,
+    start: int,
+    stop: int,
+    coef: np.ndarray,
+    loss: Loss,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    slopes: np.ndarray,
+    curvatures: np.ndarray,
+    gradient: np.ndarray,
+) -> float:
+    """Return the weighted loss of the scores X coef + offsets, and add to its gradient.
+
+    The intercept comes last in `coef` and `gradient`, and `offsets` may be empty. Sets the rows'
+    weighted `slopes` and `curvatures`.
+    """
+    values = slope_sums = simd.splat(0.0, WIDTH)
+    for first in range(start, stop, _CHUNK):
+        last = min(first + _CHUNK, stop)
+        for row in range(first, last):
+            slopes[row] = row_dot(X, row, coef) + coef[-1] + (offsets[row] if offsets.size else 0.0)
+        for row in range(first, last, WIDTH):
+            left = last - row
+            weight = simd.load_first(weights, row, left, WIDTH)
+            scores = simd.where(weight > 0.0, simd.load_first(slopes, row, left, WIDTH), 0.0)
+            value, slope, bend = derivatives(
+                loss, scores, simd.load_first(targets, row, left, WIDTH)
+            )
+            values += value * weight
+            slope_sums += slope * weight
+            simd.store_first(slopes, row, left, slope * weight)
+            simd.store_first(curvatures, row, left, bend * weight)
+        for row in range(first, last):
+            if slopes[row] != 0:
+                row_add(X, row, slopes[row], gradient)
+    gradient[-1] += simd.reduce_sum(slope_sums)
+    return simd.reduce_sum(values)
+
+
+@kernel
+def softmax_pass(
+    scores: np.ndarray,
+    intercepts: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    chances: np.ndarray,
+) -> float:
+    """Return the weighted cross-entropy, set `chances`, and turn `scores` into weighted slopes."""
+    n_classes, total = scores.shape[1], 0.0
+    for row in range(len(scores)):
+        top = -math.inf
+        for k in range(n_classes):
+            scores[row, k] += intercepts[k]
+            top = max(top, scores[row, k])
+        sums = simd.splat(0.0, WIDTH)
+        for k in range(0, n_classes, WIDTH):
+            left = n_classes - k
+            below_top = simd.load_first(scores, (row, k), left, WIDTH) - top
+            odds = simd.exp(simd.maximum(below_top, -150.0))  # products must not be subnormal
+            sums += simd.where(simd.iota(WIDTH) < left, odds, 0.0)
+            simd.store_first(chances, (row, k), left, odds)
+        norm, weight = simd.reduce_sum(sums), weights[row]
+        total += weight * (math.log(norm) + (top - scores[row, codes[row]]))
+        share = 1.0 / norm
+        for k in range(n_classes):
+            chances[row, k] *= share
+            scores[row, k] = weight * chances[row, k]
+        scores[row, codes[row]] -= weight
+    return total
+
+
+@kernel
+def pair_pass(
+    start: int,
+    stop: int,
+    worse: np.ndarray,
+    scores: np.ndarray,
+    weights: np.ndarray,
+    base: int,
+    sums: np.ndarray,
+) -> float:
+    """Return the logistic loss of preferring each row to the rows in range(*worse[row]).
+
+    A pair weighs the product of its rows' weights. Each row's slope and curvature are added to
+    sums[:, row - base], which has `WIDTH` spare columns.
+    """
+    values = simd.splat(0.0, WIDTH)
+    for row in range(start, stop):
+        own_slope = own_bend = simd.splat(0.0, WIDTH)
+        for other in range(worse[row, 0], worse[row, 1], WIDTH):
+            left, at = worse[row, 1] - other, other - base
+            weight = simd.load_first(weights, other, left, WIDTH) * weights[row]
+            value, slope, bend = logistic(scores[row] - simd.load_first(scores, other, left, WIDTH))
+            values += value * weight
+            own_slope += slope * weight
+            own_bend += bend * weight
+            simd.store(sums, (0, at), simd.load(sums, (0, at), WIDTH) - slope * weight)
+            simd.store(sums, (1, at), simd.load(sums, (1, at), WIDTH) + bend * weight)
+        sums[0, row - base] += simd.reduce_sum(own_slope)
+        sums[1, row - base] += simd.reduce_sum(own_bend)
+    return simd.reduce_sum(values)

@@ -1,0 +1,165 @@
+"""What linear estimators share: their checks, and prediction from `coef_` and `intercept_`."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from fastml._algorithms.linear.design import linear_scores
+from fastml._protocol.ecosystem import ClassifierMixin, RegressorMixin, Tags, compute_class_weight
+from fastml._protocol.estimator import Estimator, fitted
+from fastml._protocol.inputs import check_features
+from fastml._protocol.state import require, require_csr
+from fastml._protocol.targets import Labels, check_labels, check_targets, check_weights
+
+
+class LinearModel(Estimator):
+    """A model whose scores are X @ coef_.T + intercept_."""
+
+    coef_: Any
+    intercept_: Any
+    n_features_in_: int
+
+    def _scores(self, X: Any) -> np.ndarray:
+        X = check_features(self, X, reset=False, accept_sparse=True)
+        return linear_scores(X, self._dense_coef(X.shape[1])) + self.intercept_
+
+    def _dense_coef(self, n_features: int) -> np.ndarray:
+        coef = np.asarray(
+            self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_, float
+        )
+        if coef.ndim not in (1, 2) or coef.shape[-1] != n_features or not coef.size:
+            raise ValueError(
+                f"coef_ has the shape {coef.shape}, but X has {n_features} features. "
+                "Fit again, without warm_start."
+            )
+        return coef
+
+    def _check_state(self) -> None:
+        if sparse.issparse(self.coef_):
+            require_csr("coef_", self.coef_, *[None] * (self.coef_.ndim - 1), self.n_features_in_)
+        else:
+            require(isinstance(self.coef_, np.ndarray), "coef_ is an array")
+        outputs = self._dense_coef(self.n_features_in_).shape[:-1]
+        intercept = np.asarray(self.intercept_)
+        is_matched = intercept.shape in ((), (1,), outputs) and intercept.dtype.kind in "iuf"
+        require(is_matched, "intercept_ has a number for each row of coef_")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    """A linear model of numeric targets."""
+
+    def _check_data(
+        self, X: Any, y: Any, sample_weight: Any, multi_output: bool = False, reset: bool = True
+    ) -> tuple[Any, np.ndarray, np.ndarray]:
+        X = check_features(self, X, reset=reset, accept_sparse=True)
+        y = check_targets(y, X.shape[0], multi_output=multi_output)
+        return X, y, check_weights(sample_weight, X.shape[0])
+
+    @fitted
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted target of each row."""
+        return self._scores(X)
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    """A linear model with a score for each class, or one score for two classes."""
+
+    classes_: np.ndarray
+    class_weight: Any
+
+    def _check_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Labels, np.ndarray]:
+        X = check_features(self, X, reset=True, accept_sparse=True)
+        labels = check_labels(y, X.shape[0])
+        weights = check_weights(sample_weight, X.shape[0])
+        require_two_classes(self, labels, weights)
+        self.classes_ = labels.classes
+        return X, labels, weights
+
+    def _one_against_rest(self, labels: Labels, weights: np.ndarray) -> tuple[int, Any]:
+        """Return the number of binary problems, and a function from each to its signs and weights.
+
+        Among several classes, a class's weight applies only in its own problem.
+        """
+        class_weight = self.class_weight
+        factors, codes = class_weights(class_weight, labels, weights), labels.codes
+        is_binary = len(labels.classes) == 2
+
+        def problem(number: int) -> tuple[np.ndarray, np.ndarray]:
+            own, rest = (1, factors[0]) if is_binary else (number, 1.0)
+            is_own = codes == own
+            signs = 2.0 * is_own - 1.0
+            if class_weight is None:
+                return signs, weights
+            return signs, weights * np.where(is_own, factors[own], rest)
+
+        return 1 if is_binary else len(labels.classes), problem
+
+    @fitted
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return each row's score for each class; with two classes, that of the second."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.ndim == 2 and scores.shape[1] == 1 else scores
+
+    @fitted
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class of the highest score for each row."""
+        scores = self.decision_function(X)
+        return self.classes_.take((scores > 0) if scores.ndim == 1 else scores.argmax(axis=1))
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        classes, n_scores = self.classes_, self.coef_.shape[0] if self.coef_.ndim == 2 else 1
+        is_matched = isinstance(classes, np.ndarray) and classes.shape == (max(n_scores, 2),)
+        require(is_matched, "classes_ has a label for each row of coef_")
+
+
+class SparseCoefMixin:
+    """Lets a model with few non-zero coefficients store only those."""
+
+    coef_: Any
+
+    @fitted
+    def sparsify(self) -> Self:
+        """Turn `coef_` into a sparse matrix."""
+        self.coef_ = sparse.csr_array(self.coef_)
+        return self
+
+    @fitted
+    def densify(self) -> Self:
+        """Turn `coef_` back into an array."""
+        if sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
+
+
+def require_two_classes(estimator: object, labels: Labels, weights: np.ndarray) -> None:
+    """Raise ValueError if all the rows that have weight are of one class."""
+    present = np.flatnonzero(np.bincount(labels.codes, weights))
+    if len(present) < 2:
+        raise ValueError(
+            f"{type(estimator).__name__} needs at least 2 classes, but the rows of non-zero weight "
+            f"hold only one class or none: {labels.classes[present].tolist()}."
+        )
+
+
+def class_weights(class_weight: Any, labels: Labels, weights: np.ndarray) -> np.ndarray:
+    """Return the factor on each class's rows that `class_weight` asks for."""
+    if class_weight is None:
+        return np.ones(len(labels.classes))
+    if isinstance(class_weight, str):
+        totals = np.bincount(labels.codes, weights, len(labels.classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)
+    factors = compute_class_weight(class_weight, classes=labels.classes, y=labels.classes)
+    if not (np.isfinite(factors).all() and factors.min() >= 0):
+        raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
+    return factors
