@@ -61,7 +61,7 @@ def _checked(y: Any, n_rows: int, dtype: type | None, multi_output: bool) -> np.
         raise ValueError("y has masked values. Drop those rows or fill them in.")
     if dtype is None and hasattr(y, "to_numpy"):
         y = y.to_numpy()  # check_array would turn nullable integer and boolean labels into floats
-    if dtype is None and (y := _as_array(y)).dtype == object and any(map(_is_missing, y.flat)):
+    if dtype is None and (y := _as_array(y)).dtype == object and any(map(is_missing, y.flat)):
         raise ValueError("Input y contains NaN or missing labels. Drop those rows or fill them in.")
     y = check_array(y, dtype=dtype, ensure_2d=False, input_name="y")
     if len(y) != n_rows:
@@ -76,12 +76,13 @@ def _as_array(y: Any) -> Any:
     if hasattr(y, "dtype"):
         return y
     array = np.asarray(y)
-    if array.dtype.kind == "U" and any(map(_is_missing, (held := np.asarray(y, object)).flat)):
+    if array.dtype.kind == "U" and any(map(is_missing, (held := np.asarray(y, object)).flat)):
         return held
     return array
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
+    """Return whether a label is None, NaN, NaT or NA."""
     # pandas' NA compares to itself as NA, and NaN as False.
     return not isinstance(label, str) and (label is None or str(label == label) != "True")
 

@@ -21,7 +21,7 @@ MAY_IMPORT = {
     "_kernels": r"fastml\._kernels\.common|fastml\._runtime|numba|llvmlite",
     "_algorithms": r"fastml\._(kernels|ext|runtime)|scipy",
     "_protocol": r"fastml\._runtime|sklearn|scipy",
-    "family": rf"fastml\._(protocol|algorithms|runtime)|{PUBLIC_NAME}|scipy|matplotlib",
+    "family": rf"fastml\._(protocol|algorithms|runtime)|{PUBLIC_NAME}|scipy|matplotlib|pandas",
 }
 
 
