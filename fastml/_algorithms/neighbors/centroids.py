@@ -1,0 +1,44 @@
+"""Statistics of each class's rows, dense or CSR. `sizes` counts the rows with each code."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastml._algorithms.neighbors.results import edges_of, owners
+from fastml._runtime.pool import run_blocks
+
+
+def class_means(X: Any, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the mean row of each class."""
+    n_rows = len(codes)
+    members = sparse.csc_array((np.ones(n_rows), codes, np.arange(n_rows + 1, dtype=np.int32)))
+    sums = members @ X
+    return (sums.toarray() if sparse.issparse(sums) else sums) / sizes[:, None]
+
+
+def class_medians(X: Any, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the median of each feature in each class."""
+    medians = np.zeros((len(sizes), X.shape[1]))
+    for code, members in enumerate(np.split(codes.argsort(kind="stable"), edges_of(sizes)[1:-1])):
+        rows, columns = X[members], np.arange(X.shape[1])
+        if sparse.issparse(rows):  # a column that is mostly zeros has a median of zero
+            columns = np.flatnonzero(2 * np.bincount(rows.indices) >= len(members))
+            rows = rows[:, columns].toarray()
+        medians[code, columns] = np.median(rows, axis=0)
+    return medians
+
+
+def squared_residuals(X: Any, codes: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Return each feature's sum of squared differences from the centres of the rows' classes."""
+    if sparse.issparse(X):
+        places = codes[owners(X.indptr)].astype(np.intp) * X.shape[1] + X.indices
+        stored = np.bincount(X.indices, (X.data - centers.ravel()[places]) ** 2, X.shape[1])
+        n_stored = np.bincount(places, minlength=centers.size).reshape(centers.shape)
+        return stored + ((np.bincount(codes)[:, None] - n_stored) * centers**2).sum(axis=0)
+
+    def block(start: int, stop: int) -> np.ndarray:
+        residuals = X[start:stop] - centers[codes[start:stop]]
+        return np.einsum("ij,ij->j", residuals, residuals)
+
+    return np.sum(run_blocks(block, len(X), item_ns=2 * X.shape[1]), axis=0)

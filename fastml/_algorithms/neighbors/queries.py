@@ -1,0 +1,118 @@
+"""The questions that an index answers, and the choice of method for each.
+
+Queries are checked rows of the indexed width, dense or CSR, or None for the indexed rows
+themselves. All methods on dense rows give the same bits.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastml._algorithms.neighbors import scan, walk
+from fastml._algorithms.neighbors.index import Index, in_row_order
+from fastml._algorithms.neighbors.metric import embed
+from fastml._algorithms.neighbors.results import Nearest, Within, kept, owners, sort_runs
+from fastml._ext import pairs
+from fastml._ext.search import PACKET
+from fastml._runtime.memory import require_memory
+
+_FEW_QUERIES = 4  # these would leave most lanes of a packet idle
+
+
+def nearest(
+    index: Index, queries: Any, k: int, *, eps: float = 0.0, include_self: bool = False
+) -> Nearest:
+    """Return each query's k nearest rows, each at most 1 + eps times as far as the true one.
+
+    When the indexed rows are the queries, none is its own neighbour unless `include_self`.
+    """
+    n_points, drops_self = index.points.shape[0], queries is None and not include_self
+    if k + drops_self > n_points:
+        raise ValueError(
+            f"Expected n_neighbors {'<' if drops_self else '<='} n_samples_fit, but n_neighbors = "
+            f"{k}, n_samples_fit = {n_points}. Ask for fewer neighbours, or fit on more rows."
+        )
+    found = _nearest(index, _embedded(index, queries), k + drops_self, eps)
+    if not drops_self:
+        return found
+    distances, rows = found.distances.ravel(), found.rows.ravel()
+    pairs.drop_own(distances, rows, k)
+    return Nearest(distances[: n_points * k].reshape(-1, k), rows[: n_points * k].reshape(-1, k))
+
+
+def _nearest(index: Index, queries: Any, k: int, eps: float) -> Nearest:
+    if _must_scan(index, queries):
+        return scan.scan_nearest(index, index.points if queries is None else queries, k)
+    batch = walk.batch_of(index, queries)
+    item_ns = walk.query_ns(index, batch, k) if len(batch.slots) > PACKET else 0
+    return walk.walk_nearest(index, batch, k, eps, item_ns)
+
+
+def within(
+    index: Index, queries: Any, radius: Any, *, sort: bool = False, include_self: bool = False
+) -> Within:
+    """Return the rows at most `radius` from each query: one radius for all, or one for each.
+
+    They are in no promised order, unless `sort`. `include_self` is as in `nearest`.
+    """
+    embedded, radii = _embedded(index, queries), _radii(index, queries, radius)
+    if _must_scan(index, embedded):
+        found = scan.scan_within(index, index.points if embedded is None else embedded, radii)
+    else:
+        batch = walk.batch_of(index, embedded)
+        found = walk.walk_within(index, batch, radii, walk.query_ns(index, batch, radii=radii))
+    if queries is None and not include_self:
+        found = kept(found, found.rows != owners(found.edges))
+    if sort:
+        sort_runs(found)
+    return found
+
+
+def count_within(index: Index, queries: Any, radius: Any) -> np.ndarray:
+    """Return how many rows are at most `radius` from each query. A row counts itself."""
+    embedded, radii = _embedded(index, queries), _radii(index, queries, radius)
+    if _must_scan(index, embedded):
+        return scan.scan_counts(index, index.points if embedded is None else embedded, radii)
+    batch = walk.batch_of(index, embedded)
+    return walk.walk_counts(index, batch, radii, walk.query_ns(index, batch, radii=radii))
+
+
+def distances_to(index: Index, queries: Any) -> np.ndarray:
+    """Return the float64 matrix of distances from each query to each indexed row."""
+    if index.rows is not None:
+        index = Index(index.metric, in_row_order(index))
+    embedded = index.points if queries is None else _embedded(index, queries)
+    shape = embedded.shape[0], index.points.shape[0]
+    require_memory(8 * shape[0] * shape[1], "The matrix of distances", "Work in batches of rows.")
+    matrix = np.empty(shape)
+    scan.map_blocks(
+        index, embedded, lambda part, block: np.copyto(matrix[part], scan.finished(index, block))
+    )
+    return matrix
+
+
+def _embedded(index: Index, queries: Any) -> Any:
+    if queries is None:
+        return None
+    if index.columns is not None:
+        return embed(index.metric, sparse.csr_array(queries, dtype=np.float64))
+    if index.metric.periods is not None and sparse.issparse(queries):
+        raise ValueError("boxsize needs dense rows. Convert X with X.toarray().")
+    return embed(index.metric, queries)
+
+
+def _radii(index: Index, queries: Any, radius: Any) -> np.ndarray:
+    n_queries = (index.points if queries is None else queries).shape[0]
+    return np.broadcast_to(np.asarray(radius, np.float64), n_queries)
+
+
+def _must_scan(index: Index, queries: Any) -> bool:
+    """Return whether packets of queries cannot serve, or would be wasteful."""
+    if index.columns is not None or index.metric.name == "precomputed":
+        return True
+    if queries is None:
+        return False
+    if not isinstance(queries, np.ndarray):
+        return True
+    return index.rows is None and len(queries) < _FEW_QUERIES and index.points.size > 1 << 15

@@ -1,0 +1,149 @@
+"""Searches that read whole rows of the distance matrix: sparse, precomputed, or for few queries."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from fastml._algorithms.neighbors.index import Index, sparse_norms
+from fastml._algorithms.neighbors.results import (
+    Nearest,
+    Within,
+    as_runs,
+    edges_of,
+    empty_heaps,
+    kept,
+    owners,
+    require_room,
+    sort_runs,
+)
+from fastml._ext import pairs
+from fastml._ext.search import PACKET
+from fastml._kernels.common.csr import csr_parts
+from fastml._kernels.neighbors.sparse import measure_sparse
+from fastml._runtime.pool import run_blocks
+
+T = TypeVar("T")
+_BLOCK_ENTRIES = 1 << 16  # stays in the cache between measuring and choosing
+
+
+def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]) -> list[T]:
+    """Return `use(some queries, their reduced distances from index.points)` for all of them."""
+    n_points, n_features = index.points.shape
+    if index.metric.name == "precomputed":
+        pair_ns, height = 1.0, 1
+
+        def measure(part: slice) -> np.ndarray:
+            return np.array(queries[part], np.float64)
+
+    elif index.columns is None:
+        pair_ns, height = 1 + n_features / 16, 4 * PACKET
+
+        def measure(part: slice) -> np.ndarray:
+            some = queries[part].toarray() if sparse.issparse(queries) else queries[part]
+            return _measure_dense(index, some.astype(np.float64, copy=False))
+
+    else:
+        merges = index.metric.p not in (1, 2)
+        pair_ns, height = 3 + (10 if merges else 0.2) * index.points.nnz / n_points, 1
+        sides = csr_parts(queries), sparse_norms(index.metric, queries)
+        stored = csr_parts(index.points), index.norms, csr_parts(index.columns), index.metric.p
+
+        def measure(part: slice) -> np.ndarray:
+            block = np.empty((part.stop - part.start, n_points))
+            measure_sparse(*sides, part.start, *stored, block)
+            return block
+
+    height = max(_BLOCK_ENTRIES // n_points, min(height, 64 * _BLOCK_ENTRIES // n_points), 1)
+
+    def task(start: int, stop: int) -> list[T]:
+        parts = (slice(first, min(first + height, stop)) for first in range(start, stop, height))
+        return [use(part, measure(part)) for part in parts]
+
+    is_dense = index.columns is None
+    done = run_blocks(
+        task, queries.shape[0], pair_ns * n_points, multiple_of=height if is_dense else 1
+    )
+    return [result for results in done for result in results]
+
+
+def _measure_dense(index: Index, queries: np.ndarray) -> np.ndarray:
+    points = index.points
+    block = np.empty((len(queries), len(points)))
+    run_blocks(
+        lambda a, b: pairs.measure_block(index.metric, queries, points[a:b], block[:, a:b]),
+        len(points),
+        item_ns=points.shape[1] * (0.3 + len(queries) / 16),
+        multiple_of=PACKET,
+    )
+    return block
+
+
+def finished(index: Index, reduced: np.ndarray) -> np.ndarray:
+    """Turn contiguous reduced distances into distances, in place."""
+    pairs.finish(index.metric, reduced.reshape(-1))
+    return reduced
+
+
+def from_heaps(index: Index, heaps: Nearest) -> Nearest:
+    """Sort and finish heaps of reduced distances, in place."""
+    sort_runs(as_runs(heaps))
+    finished(index, heaps.distances)
+    return heaps
+
+
+def scan_nearest(index: Index, queries: Any, k: int) -> Nearest:
+    """Return each query's k nearest rows."""
+    distances, rows = heaps = empty_heaps(queries.shape[0], k)
+    if _is_graph(index, queries):
+        if (fewest := np.diff(queries.indptr).min()) < k:
+            raise ValueError(
+                f"{k} neighbors per sample are required, but some rows of the precomputed graph "
+                f"hold only {fewest}. Ask for fewer, or compute the graph with more."
+            )
+        columns, values = queries.indices.astype(np.int32), queries.data.astype(np.float64)
+        pairs.offer_pairs(owners(queries.indptr), columns, values, distances, rows)
+    else:
+        map_blocks(
+            index,
+            queries,
+            lambda part, block: pairs.offer_block(block, index.rows, distances[part], rows[part]),
+        )
+    return from_heaps(index, heaps)
+
+
+def scan_counts(index: Index, queries: Any, radii: np.ndarray) -> np.ndarray:
+    """Return how many rows lie within each query's radius."""
+    if _is_graph(index, queries):
+        return np.diff(scan_within(index, queries, radii).edges)
+
+    def count(part: slice, block: np.ndarray) -> np.ndarray:
+        return np.count_nonzero(finished(index, block) <= radii[part, None], axis=1)
+
+    return np.concatenate(map_blocks(index, queries, count))
+
+
+def scan_within(index: Index, queries: Any, radii: np.ndarray) -> Within:
+    """Return the rows within each query's radius."""
+    if _is_graph(index, queries):
+        graph = Within(queries.data.astype(float), queries.indices.astype(np.intp), queries.indptr)
+        return kept(graph, graph.distances <= radii[owners(graph.edges)])
+    n_found = 0
+
+    def collect(part: slice, block: np.ndarray) -> tuple[np.ndarray, ...]:
+        nonlocal n_found
+        places = np.flatnonzero(finished(index, block) <= radii[part, None])
+        n_found += len(places)
+        require_room(2 * n_found)  # the parts, and their concatenation
+        owner, column = np.divmod(places, block.shape[1])
+        rows = column if index.rows is None else index.rows[column].astype(np.intp)
+        return block.ravel()[places], rows, np.bincount(owner, minlength=len(block))
+
+    parts = map_blocks(index, queries, collect)
+    distances, rows, counts = map(np.concatenate, zip(*parts, strict=True))
+    return Within(distances, rows, edges_of(counts))
+
+
+def _is_graph(index: Index, queries: Any) -> bool:
+    return index.metric.name == "precomputed" and sparse.issparse(queries)

@@ -1,0 +1,125 @@
+# The one definition of distance: from LANES rows at once to a point or to a box.
+#
+# Searches compare reduced distances, such as squares. Each is summed in float64, feature by
+# feature, so it has the same bits on every path and CPU. Rounding is monotone, so a box is never
+# farther than a point inside it.
+
+from cython cimport floating
+from libc.math cimport INFINITY, asin, fabs, pow, sqrt
+
+from fastml._ext.dispatch cimport inlined
+
+cdef enum:
+    LANES = 16
+
+cdef enum Term:  # what a feature's gap contributes
+    SQUARE, MAGNITUDE, GREATEST, POWER
+
+cdef enum Finish:  # how a reduced distance becomes the distance
+    ROOT, SAME, HALF, ARC
+
+cdef struct Norm:
+    Py_ssize_t n_features
+    double p, unit
+    Term term
+    Finish finish
+    const double* periods  # NULL in open space
+
+
+cdef inline Norm norm_of(metric, Py_ssize_t n_features) except *:
+    """Read a Metric, which must outlive the result."""
+    cdef const double[::1] periods
+    cdef Norm norm
+    cdef double p = metric.p
+    norm.n_features, norm.p, norm.finish, norm.periods = n_features, p, metric.finish, NULL
+    norm.unit = metric.unit
+    norm.term = SQUARE if p == 2 else MAGNITUDE if p == 1 else GREATEST if p == INFINITY else POWER
+    if metric.periods is not None:
+        periods = metric.periods
+        norm.periods = &periods[0]
+    return norm
+
+
+cdef inline double lesser(double a, double b) noexcept nogil:
+    return a if a < b else b
+
+
+cdef inline double greater(double a, double b) noexcept nogil:
+    return a if a > b else b
+
+
+cdef inline double finished(const Norm* norm, double reduced) noexcept nogil:
+    if norm.finish == HALF:
+        return lesser(reduced / 2, 2)
+    if norm.finish == ARC:
+        return 2 * asin(lesser(sqrt(reduced) / 2, 1))
+    if norm.finish == SAME or norm.term == MAGNITUDE or norm.term == GREATEST:
+        return norm.unit * reduced
+    return norm.unit * (sqrt(reduced) if norm.term == SQUARE else pow(reduced, 1 / norm.p))
+
+
+cdef inline double* on_cache_line(double* room) noexcept nogil:
+    """Skip fewer than LANES elements, so that no vector spans two cache lines."""
+    return <double*>(<size_t>room + 63 & ~<size_t>63)
+
+
+cdef inline inlined fill_lanes(
+    const floating* rows, Py_ssize_t n_rows, Py_ssize_t n_features, double* lanes
+) noexcept nogil:
+    """Store rows feature by feature, repeating the last one in any spare lanes."""
+    cdef Py_ssize_t feature, lane
+    cdef const floating* row
+    for lane in range(LANES):
+        row = rows + min(lane, n_rows - 1) * n_features
+        for feature in range(n_features):
+            lanes[feature * LANES + lane] = row[feature]
+
+
+cdef inline inlined _sum_terms(
+    const Norm* norm, Term term, bint is_box, bint is_periodic,
+    const double* lanes, const floating* low, const floating* high, double* out,
+) noexcept nogil:
+    cdef double[LANES] total
+    cdef double value, gap, start, end, period = 0
+    cdef Py_ssize_t feature, lane
+    for lane in range(LANES):
+        total[lane] = 0
+    for feature in range(norm.n_features):
+        start, end = low[feature], high[feature]
+        if is_periodic:
+            period = norm.periods[feature]
+        for lane in range(LANES):
+            value = lanes[feature * LANES + lane]
+            gap = value - (lesser(greater(value, start), end) if is_box else start)
+            if is_periodic:
+                gap = lesser(fabs(gap), period - greater(end - value, value - start))
+            if term == SQUARE:
+                total[lane] += gap * gap
+            elif term == MAGNITUDE:
+                total[lane] += fabs(gap)
+            elif term == GREATEST:
+                total[lane] = greater(total[lane], fabs(gap))
+            else:
+                total[lane] += pow(fabs(gap), norm.p)
+    for lane in range(LANES):
+        out[lane] = total[lane]
+
+
+cdef inline inlined measure(
+    const Norm* norm, bint is_box,
+    const double* lanes, const floating* low, const floating* high, double* out,
+) noexcept nogil:
+    """Set out to each lane's reduced distance from a box, or from the point low == high."""
+    if norm.periods != NULL:
+        if norm.term == SQUARE:
+            _sum_terms(norm, SQUARE, is_box, True, lanes, low, high, out)
+        else:
+            _sum_terms(norm, norm.term, is_box, True, lanes, low, high, out)
+    elif norm.term == SQUARE:
+        _sum_terms(norm, SQUARE, is_box, False, lanes, low, high, out)
+    elif norm.term == MAGNITUDE:
+        _sum_terms(norm, MAGNITUDE, is_box, False, lanes, low, high, out)
+    elif norm.term == GREATEST:
+        _sum_terms(norm, GREATEST, is_box, False, lanes, low, high, out)
+    else:
+        _sum_terms(norm, POWER, is_box, False, lanes, low, high, out)

@@ -1,0 +1,23 @@
+from typing import Any
+
+import numpy as np
+
+def measure_block(
+    metric: Any, queries: np.ndarray, points: np.ndarray, out: np.ndarray
+) -> None: ...
+def measure_pairs(
+    queries: np.ndarray, points: np.ndarray, query_of: np.ndarray, point_of: np.ndarray
+) -> np.ndarray: ...
+def finish(metric: Any, reduced: np.ndarray) -> None: ...
+def offer_block(
+    block: np.ndarray, rows: np.ndarray | None, distances: np.ndarray, neighbors: np.ndarray
+) -> None: ...
+def offer_pairs(
+    query_of: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    distances: np.ndarray,
+    neighbors: np.ndarray,
+) -> None: ...
+def sort_runs(edges: np.ndarray, distances: np.ndarray, neighbors: np.ndarray) -> None: ...
+def drop_own(distances: np.ndarray, neighbors: np.ndarray, k: int) -> None: ...

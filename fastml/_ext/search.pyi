@@ -1,0 +1,25 @@
+from typing import Any
+
+import numpy as np
+
+PACKET: int
+
+class Searcher:
+    def __init__(self, index: Any, k: int = 0, eps: float = 0) -> None: ...
+    def nearest(
+        self,
+        queries: np.ndarray,
+        slots: np.ndarray,
+        distances: np.ndarray,
+        neighbors: np.ndarray,
+        packet: int = ...,
+    ) -> int: ...
+    def within(
+        self,
+        queries: np.ndarray,
+        slots: np.ndarray,
+        radii: np.ndarray,
+        places: np.ndarray,
+        distances: np.ndarray | None = None,
+        neighbors: np.ndarray | None = None,
+    ) -> int: ...

@@ -1,0 +1,321 @@
+"""Searching a k-d tree with a packet of nearby queries, one in each vector lane.
+
+The packet enters a node if any lane might gain from it, nearest box first by the lanes' vote, so
+each branch is paid for once and all arithmetic is vectorised. A scan is a tree of one leaf.
+"""
+
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cython cimport floating
+from libc.math cimport INFINITY, pow
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
+
+from fastml._ext.dispatch cimport cloned, inlined
+from fastml._ext.heap cimport heap_sort, offer
+from fastml._ext.lanes cimport (
+    ARC, GREATEST, LANES, ROOT, Norm,
+    fill_lanes, finished, greater, lesser, measure, norm_of, on_cache_line,
+)
+
+import numpy as np
+
+cdef enum:
+    STACK = 256  # deeper than any tree
+    BATCH = 32  # points measured before any is kept
+    MOST_RANKED = 100  # for more neighbours, a heap's logarithm beats vector insertion
+    NODE_WORK = 6  # a branch takes about as long as this many points
+
+PACKET = LANES
+
+cdef enum Goal:
+    RANK  # the k nearest, kept sorted in lanes
+    HEAP  # the k nearest, kept in the output
+    COUNT
+    COLLECT
+
+cdef struct Node:
+    int32_t start, stop, right
+
+cdef struct Search:
+    Norm norm
+    const Node* nodes  # NULL for a scan
+    const int32_t* rows  # NULL for a scan
+    Py_ssize_t n_points
+    Goal goal
+    Py_ssize_t k
+    double slack  # a box is entered if its distance times this is within the limit
+    double* distances
+    Py_ssize_t* neighbors
+    Py_ssize_t work
+    # The present packet.
+    double* lanes
+    double* ranked  # k times: LANES distances, then LANES rows
+    double[LANES] limit  # the greatest reduced distance still wanted; -1 in a spare lane
+    Py_ssize_t[LANES] place  # in the output; the count so far under COUNT
+
+
+cdef inline bint _any_within(const double* distances, const double* limit) noexcept nogil:
+    cdef int64_t found = 0
+    cdef Py_ssize_t lane
+    for lane in range(LANES):
+        found |= distances[lane] <= limit[lane]
+    return found != 0
+
+
+cdef inline inlined _rank(
+    double* ranked, Py_ssize_t k, const double* distances, double row
+) noexcept nogil:
+    """Insert a point in every lane's sorted list, without a branch."""
+    cdef double[LANES] new, moving, moving_row
+    cdef double held, held_row, passed_row
+    cdef bint is_before
+    cdef Py_ssize_t lane
+    for lane in range(LANES):
+        new[lane] = moving[lane] = distances[lane]
+        moving_row[lane] = row
+    for _ in range(k):
+        for lane in range(LANES):
+            held, held_row = ranked[lane], ranked[LANES + lane]
+            is_before = (new[lane] < held) | ((new[lane] == held) & (row < held_row))
+            ranked[lane], moving[lane] = lesser(held, moving[lane]), greater(held, moving[lane])
+            passed_row = held_row if is_before else moving_row[lane]
+            # Rows are whole numbers, so this is exact. A second choice would be a masked store.
+            ranked[LANES + lane] = held_row + moving_row[lane] - passed_row
+            moving_row[lane] = passed_row
+        ranked += 2 * LANES
+
+
+cdef inline inlined _keep(Search* s, const double* distances, Py_ssize_t row) noexcept nogil:
+    """Give one point to the lanes that want it."""
+    cdef Py_ssize_t lane, place
+    if s.goal == RANK:
+        _rank(s.ranked, s.k, distances, row)
+    elif s.goal == COUNT:
+        for lane in range(LANES):
+            s.place[lane] += distances[lane] <= s.limit[lane]
+    else:
+        for lane in range(LANES):
+            if distances[lane] <= s.limit[lane]:
+                place = s.place[lane]
+                if s.goal == HEAP:
+                    offer(s.distances + place, s.neighbors + place, s.k, distances[lane], row)
+                    s.limit[lane] = s.distances[place]
+                else:
+                    s.neighbors[place] = row
+                    if s.distances != NULL:
+                        s.distances[place] = finished(&s.norm, distances[lane])
+                    s.place[lane] += 1
+
+
+cdef inline inlined _scan(
+    Search* s, const floating* points, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef double[BATCH][LANES] distances
+    cdef Py_ssize_t[BATCH] wanted
+    cdef Py_ssize_t i, lane, n_wanted, end
+    cdef const floating* point
+    s.work += stop - start
+    while start < stop:
+        n_wanted, end = 0, min(start + BATCH, stop)
+        for i in range(start, end):
+            point = points + i * s.norm.n_features
+            measure(&s.norm, False, s.lanes, point, point, distances[n_wanted])
+            wanted[n_wanted] = i
+            n_wanted += _any_within(distances[n_wanted], s.limit)
+        for i in range(n_wanted):
+            _keep(s, distances[i], wanted[i] if s.rows == NULL else s.rows[wanted[i]])
+        if s.goal == RANK:
+            for lane in range(LANES):
+                s.limit[lane] = s.ranked[2 * LANES * (s.k - 1) + lane]
+        start = end
+
+
+cdef inline bint _is_point(const floating* box, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t feature
+    for feature in range(d):
+        if box[feature] != box[d + feature]:
+            return False
+    return True
+
+
+cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noexcept nogil:
+    """Show the packet every point that it may want."""
+    cdef int32_t[STACK] waiting
+    cdef double[STACK][LANES] waiting_gaps
+    cdef double[2][LANES] gaps
+    cdef int32_t[2] children
+    cdef Py_ssize_t lane, side, stop, node = 0, n_waiting = 0, d = s.norm.n_features
+    cdef int64_t votes, wants_left, wants_right
+    cdef double left, right
+    cdef const floating* box
+    cdef Node here = Node(0, s.n_points, 0)
+    while True:
+        if s.nodes != NULL:
+            here = s.nodes[node]
+        if here.right:
+            s.work += NODE_WORK
+            children[0], children[1] = node + 1, here.right
+            for side in range(2):
+                box = boxes + 2 * d * children[side]
+                measure(&s.norm, True, s.lanes, box, box + d, gaps[side])
+            # Four tallies, a byte each, share one sum across the lanes.
+            votes = 0
+            for lane in range(LANES):
+                left, right = gaps[0][lane] * s.slack, gaps[1][lane] * s.slack
+                wants_left, wants_right = left <= s.limit[lane], right <= s.limit[lane]
+                votes += wants_left | wants_right << 8
+                votes += (wants_left & (left <= right)) << 16 | (wants_right & (right < left)) << 24
+            if votes:
+                side = votes >> 24 > (votes >> 16 & 255)
+                waiting[n_waiting] = children[1 - side]
+                for lane in range(LANES):
+                    waiting_gaps[n_waiting][lane] = gaps[1 - side][lane] * s.slack
+                n_waiting += (votes & 255 != 0) & (votes >> 8 & 255 != 0)
+                node = children[side]
+                continue
+        else:
+            stop = here.stop
+            if s.k and stop - here.start > max(s.k, BATCH) and boxes != NULL:
+                if _is_point(boxes + 2 * d * node, d):
+                    stop = here.start + s.k  # identical points, lowest rows first
+            _scan(s, points, here.start, stop)
+        while True:
+            if n_waiting == 0:
+                return
+            n_waiting -= 1
+            if _any_within(waiting_gaps[n_waiting], s.limit):
+                break
+        node = waiting[n_waiting]
+
+
+cdef double _reduced_radius(const Norm* norm, double radius) noexcept nogil:
+    """Return the greatest reduced distance that is reported as at most `radius`."""
+    cdef Bits low, high, middle
+    low.value, high.value = 0, INFINITY
+    high.order += 1
+    while high.order - low.order > 1:
+        middle.order = low.order + (high.order - low.order) // 2
+        if finished(norm, middle.value) <= radius:
+            low = middle
+        else:
+            high = middle
+    return low.value
+
+
+cdef union Bits:  # non-negative floats are in the order of their bits
+    double value
+    int64_t order
+
+
+cdef class Searcher:
+    """One thread's search of a dense Index.
+
+    Each method takes `slots`, the output row of each query, and returns its work: about how many
+    times a packet was measured against a point.
+    """
+
+    cdef Search s
+    cdef const void* points
+    cdef const void* boxes
+    cdef bint is_single
+    cdef object owners
+
+    def __init__(self, index, Py_ssize_t k=0, double eps=0):
+        cdef Search* s = &self.s
+        cdef Py_ssize_t n_features = index.points.shape[1]
+        s.norm, s.n_points, s.k = norm_of(index.metric, n_features), len(index.points), k
+        is_power = s.norm.finish == ROOT and s.norm.term != GREATEST
+        # Between antipodes, no slack in the chord is safe for the arc.
+        s.slack = 1 if s.norm.finish == ARC else pow(1 + eps, s.norm.p if is_power else 1)
+        s.slack = lesser(s.slack, 1e300)
+        s.nodes, s.rows = <const Node*>_address(index.nodes), <const int32_t*>_address(index.rows)
+        self.points, self.boxes = _address(index.points), _address(index.boxes)
+        self.is_single = index.points.itemsize == 4
+        scratch = np.empty((n_features + 2 * min(k, MOST_RANKED) + 1) * LANES)
+        s.lanes = on_cache_line(<double*>_address(scratch))
+        s.ranked = s.lanes + n_features * LANES
+        self.owners = index, scratch
+
+    cdef void _run(self, const double* queries, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t lane
+        fill_lanes(queries, n, self.s.norm.n_features, self.s.lanes)
+        for lane in range(n, LANES):
+            self.s.limit[lane] = -1
+        if self.is_single:
+            _walk(&self.s, <const float*>self.points, <const float*>self.boxes)
+        else:
+            _walk(&self.s, <const double*>self.points, <const double*>self.boxes)
+
+    cdef void _find_nearest(
+        self, const double* queries, const int32_t* slots, Py_ssize_t n
+    ) noexcept nogil:
+        cdef Search* s = &self.s
+        cdef Py_ssize_t lane, j, k = s.k
+        cdef double* distances
+        cdef Py_ssize_t* neighbors
+        for lane in range(n):
+            s.limit[lane], s.place[lane] = INFINITY, slots[lane] * k
+            for j in range(s.place[lane], s.place[lane] + (k if s.goal == HEAP else 0)):
+                s.distances[j], s.neighbors[j] = INFINITY, INT32_MAX
+        for j in range(k if s.goal == RANK else 0):
+            for lane in range(LANES):
+                s.ranked[2 * LANES * j + lane] = INFINITY if lane < n else -1
+                s.ranked[2 * LANES * j + LANES + lane] = INT32_MAX
+        self._run(queries, n)
+        for lane in range(n):
+            distances, neighbors = s.distances + s.place[lane], s.neighbors + s.place[lane]
+            if s.goal == HEAP:
+                heap_sort(distances, neighbors, k)
+                for j in range(k):
+                    distances[j] = finished(&s.norm, distances[j])
+            else:
+                for j in range(k):
+                    distances[j] = finished(&s.norm, s.ranked[2 * LANES * j + lane])
+                    neighbors[j] = <Py_ssize_t>s.ranked[2 * LANES * j + LANES + lane]
+
+    def nearest(
+        self, const double[:, ::1] queries, const int32_t[::1] slots,
+        double[:, ::1] distances, Py_ssize_t[:, ::1] neighbors, Py_ssize_t packet=LANES,
+    ):
+        """Write each query's k nearest rows, nearest first. `packet` queries travel together."""
+        cdef Py_ssize_t first = 0, n = queries.shape[0]
+        self.s.goal, self.s.work = RANK if self.s.k <= MOST_RANKED else HEAP, 0
+        self.s.distances, self.s.neighbors = &distances[0, 0], &neighbors[0, 0]
+        with nogil:
+            while first < n:
+                self._find_nearest(&queries[first, 0], &slots[first], min(packet, n - first))
+                first += packet
+        return self.s.work
+
+    def within(
+        self, const double[:, ::1] queries, const int32_t[::1] slots, const double[:] radii,
+        Py_ssize_t[::1] places, distances=None, neighbors=None,
+    ):
+        """Advance places[slot] for each row within radii[slot], first writing any outputs there."""
+        cdef Py_ssize_t lane, size, first = 0, n = queries.shape[0]
+        cdef double radius = -1, limit = -1
+        self.s.goal, self.s.work = COUNT if neighbors is None else COLLECT, 0
+        self.s.distances = <double*>_address(distances)
+        self.s.neighbors = <Py_ssize_t*>_address(neighbors)
+        with nogil:
+            while first < n:
+                size = min(<Py_ssize_t>LANES, n - first)
+                for lane in range(size):
+                    if radii[slots[first + lane]] != radius:
+                        radius = radii[slots[first + lane]]
+                        limit = _reduced_radius(&self.s.norm, radius)
+                    self.s.limit[lane], self.s.place[lane] = limit, places[slots[first + lane]]
+                self._run(&queries[first, 0], size)
+                for lane in range(size):
+                    places[slots[first + lane]] = self.s.place[lane]
+                first += size
+        return self.s.work
+
+
+cdef void* _address(array) except? NULL:
+    """Return where a contiguous array's data begins, or NULL for None."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    PyBuffer_Release(&view)
+    return view.buf

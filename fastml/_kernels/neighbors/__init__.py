@@ -1,0 +1,1 @@
+"""Kernels of the neighbour scans. The k-d tree is in `fastml._ext`."""

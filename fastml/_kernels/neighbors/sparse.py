@@ -1,0 +1,72 @@
+"""Reduced Minkowski distances between sparse rows."""
+
+import numpy as np
+
+from fastml._kernels.common.csr import Csr
+from fastml._runtime.jit import inline, kernel
+
+# A distance below this share of the two rows' norms has lost digits, and is measured afresh.
+_CANCELLED = 1e-3
+
+
+@inline
+def _term(gap: float, p: float) -> float:
+    return gap * gap if p == 2 else abs(gap) if p == 1 else abs(gap) ** p
+
+
+@inline
+def _merge(a: Csr, i: int, b: Csr, j: int, p: float) -> float:
+    """Return the reduced distance from a[i] to b[j], summed in the order of a dense scan."""
+    total, x, y = 0.0, np.intp(a.indptr[i]), np.intp(b.indptr[j])
+    x_stop, y_stop = a.indptr[i + 1], b.indptr[j + 1]
+    while x < x_stop or y < y_stop:
+        in_a = x < x_stop and (y == y_stop or a.indices[x] <= b.indices[y])
+        in_b = y < y_stop and (x == x_stop or b.indices[y] <= a.indices[x])
+        gap = (a.data[x] if in_a else 0.0) - (b.data[y] if in_b else 0.0)
+        total = max(total, abs(gap)) if p == np.inf else total + _term(gap, p)
+        x, y = x + in_a, y + in_b
+    return total
+
+
+@kernel
+def measure_sparse(
+    queries: Csr,
+    query_norms: np.ndarray,
+    first: int,
+    points: Csr,
+    point_norms: np.ndarray,
+    columns: Csr,
+    p: float,
+    out: np.ndarray,
+) -> None:
+    """Set out[i, j] to the reduced distance from queries[first + i] to points[j].
+
+    Two rows that share no column lie the sum of their reduced norms apart, so only shared columns
+    need a visit. `columns`, the transpose of `points`, lists them.
+    """
+    for i in range(out.shape[0]):
+        query, row = first + i, out[i]
+        if p == np.inf:
+            for j in range(row.size):
+                row[j] = _merge(queries, query, points, j, p)
+            continue
+        for j in range(row.size):
+            row[j] = 0.0
+        for entry in range(queries.indptr[query], queries.indptr[query + 1]):
+            column, x = queries.indices[entry], queries.data[entry]
+            start, stop = columns.indptr[column], columns.indptr[column + 1]
+            if p == 2:
+                for other in range(start, stop):
+                    row[columns.indices[other]] -= 2 * x * columns.data[other]
+            else:
+                own = _term(x, p)
+                for other in range(start, stop):
+                    y = columns.data[other]
+                    row[columns.indices[other]] += _term(x - y, p) - own - _term(y, p)
+        norm, n_cancelled = query_norms[query], 0
+        for j in range(row.size):
+            row[j] += norm + point_norms[j]
+            n_cancelled += not row[j] > _CANCELLED * (norm + point_norms[j])
+        for j in range(row.size if n_cancelled else 0):
+            if not row[j] > _CANCELLED * (norm + point_norms[j]):
+                row[j] = _merge(queries, query, points, j, p)

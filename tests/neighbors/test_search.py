@@ -1,0 +1,181 @@
+"""Every method of search against the matrix of distances."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import fastml
+from fastml._algorithms.neighbors import (
+    Index,
+    Metric,
+    build_index,
+    count_within,
+    distances_to,
+    nearest,
+    within,
+)
+from fastml._algorithms.neighbors.tree import is_well_formed
+from fastml.neighbors import KDTree, NearestNeighbors
+from tests.reference import neighbors as reference
+
+SHAPES = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "ties": lambda rng, size: rng.integers(4, size=size).astype(float),
+    "sorted": lambda rng, size: np.sort(rng.random(size), axis=0),
+    "constant columns": lambda rng, size: rng.random(size) * (np.arange(size[1]) == 0),
+    "heavy tails": lambda rng, size: np.exp(8 * rng.normal(size=size)),
+    "identical": lambda rng, size: np.ones(size),
+}
+
+
+def assert_found(found, expected):
+    assert_array_equal(found[1], expected[1])
+    assert_array_equal(found[0], expected[0])
+
+
+def assert_within(found, matrix, radii):
+    distances, rows = reference.k_nearest(matrix, matrix.shape[1])
+    is_near = distances <= radii[:, None]
+    assert_array_equal(np.diff(found.edges), is_near.sum(axis=1))
+    assert_found(found, (distances[is_near], rows[is_near]))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@given(
+    n_rows=st.integers(1, 400),
+    n_features=st.integers(1, 6),
+    n_queries=st.integers(1, 40),
+    k=st.sampled_from([1, 2, 7, 40, 150]),
+    p=st.sampled_from([1.0, 2.0, np.inf]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    leaf_size=st.sampled_from([1, 5, 30]),
+)
+def test_tree_and_scan_give_the_defined_neighbours_ties_included(
+    shape, n_rows, n_features, n_queries, k, p, dtype, leaf_size
+):
+    data = SHAPES[shape](np.random.default_rng(n_rows), (n_rows + n_queries, n_features))
+    X, queries = np.split(data.astype(dtype), [n_rows])
+    matrix, k, metric = reference.minkowski(queries, X, p), min(k, n_rows), Metric(p=p)
+    expected = reference.k_nearest(matrix, k)
+    radii = expected[0][:, -1]
+    for index in build_index(X, metric, leaf_size=leaf_size, tree=True), Index(metric, X):
+        assert_array_equal(distances_to(index, queries), matrix)
+        for held in queries, sparse.csr_array(queries):
+            assert_found(nearest(index, held, k), expected)
+            assert_within(within(index, held, radii, sort=True), matrix, radii)
+            assert_array_equal(count_within(index, held, radii), (matrix <= radii[:, None]).sum(1))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("n_features", [1, 3, 7])
+@pytest.mark.usefixtures("four_cores")
+def test_a_tree_built_by_many_threads_is_sound(shape, n_features):
+    X = SHAPES[shape](np.random.default_rng(0), (400_000 // n_features, n_features))
+    index = build_index(X)
+    with fastml.set_threads(1):
+        assert_array_equal(build_index(X).nodes, index.nodes)
+    assert is_well_formed(index.nodes, len(X))
+    assert_array_equal(index.points, X[index.rows])
+    leaves = index.nodes[:, 2] == 0
+    starts, stops, _ = index.nodes[leaves].T
+    assert_array_equal(index.boxes[leaves, 0], np.minimum.reduceat(index.points, starts))
+    assert_array_equal(index.boxes[leaves, 1], np.maximum.reduceat(index.points, starts))
+    assert not np.ptp(index.boxes[leaves][stops - starts > 30], axis=1).any()
+    assert_found(nearest(index, X[:20], 3), nearest(Index(Metric(), X), X[:20], 3))
+
+
+def test_points_at_every_scale_give_a_shallow_tree():
+    X = np.tile(2.0 ** np.arange(-1074, 200), 3)[:, None]
+    index = build_index(X, leaf_size=1)
+    assert is_well_formed(index.nodes, len(X))
+    assert len(index.nodes) == 2 * len(X) // 3 - 1
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_rows", [60, 500])
+def test_a_row_is_not_its_own_neighbour_but_its_copies_are(n_rows, convert):
+    X = SHAPES["ties"](np.random.default_rng(0), (n_rows, 2))
+    matrix, index = reference.minkowski(X, X), build_index(convert(X))
+    assert_found(nearest(index, None, 4, include_self=True), reference.k_nearest(matrix, 4))
+    np.fill_diagonal(matrix, np.inf)
+    assert_found(nearest(index, None, 4), reference.k_nearest(matrix, 4))
+    assert_within(within(index, None, 1, sort=True), matrix, np.ones(n_rows))
+
+
+WEIGHTS = np.array([0.25, 4])
+METRICS = [
+    ({"metric": "cosine"}, reference.cosine),
+    ({"metric": "haversine"}, reference.haversine),
+    ({"metric": "sqeuclidean"}, lambda a, b: reference.minkowski(a, b) ** 2),
+    ({"metric": "chebyshev"}, lambda a, b: reference.minkowski(a, b, np.inf)),
+    ({"metric": "l1"}, lambda a, b: reference.minkowski(a, b, 1)),
+    ({"p": 3}, lambda a, b: reference.minkowski(a, b, 3)),
+    ({"p": 0.5}, lambda a, b: reference.minkowski(a, b, 0.5)),
+    (
+        {"metric_params": {"w": WEIGHTS**2}},
+        lambda a, b: reference.minkowski(a * WEIGHTS, b * WEIGHTS),
+    ),
+]
+
+
+@pytest.mark.parametrize(("params", "definition"), METRICS, ids=[str(case[0]) for case in METRICS])
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_each_metric_follows_its_definition(params, definition, convert):
+    X, queries = np.split(np.random.default_rng(0).uniform(-1.5, 1.5, (650, 2)), [600])
+    model = NearestNeighbors(**params).fit(convert(X))
+    distances, rows = model.kneighbors(convert(queries))
+    expected = reference.k_nearest(definition(queries, X), 5)
+    assert_array_equal(rows, expected[1])
+    assert_allclose(distances, expected[0], atol=1e-12)
+    around = model.radius_neighbors(queries, distances[:, -1], False, sort_results=True)
+    assert_array_equal(np.stack(around), rows)
+
+
+@pytest.mark.parametrize("p", [1.0, 2.0, 3.0, np.inf])
+def test_sparse_rows_give_the_answers_of_dense_ones(p):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-2, 3, (200, 30)) * (rng.random((200, 30)) < 0.1).astype(float)
+    X[::3, 0] += 1e9  # sums of products cancel here
+    found = nearest(build_index(sparse.csr_array(X), Metric(p=p)), None, 9)
+    assert_found(found, nearest(build_index(X, Metric(p=p)), None, 9))
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_cosine_copes_with_rows_of_zeros_and_of_any_length(convert):
+    X = convert(np.array([[0, 0], [1e-200, 0], [0, 1e200], [0, 0], [-3, 0]]))
+    expected = [[0, 1, 1, 0, 1], [1, 0, 1, 1, 2], [1, 1, 0, 1, 1], [0, 1, 1, 0, 1], [1, 2, 1, 1, 0]]
+    assert_array_equal(distances_to(build_index(X, Metric("cosine")), X), expected)
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize("boxsize", [1.0, np.array([1, np.inf, 0.5])])
+def test_distances_wrap_around_a_periodic_box(p, boxsize):
+    X, queries = np.split(np.random.default_rng(0).uniform(-2, 2, (900, 3)), [800])
+    distances, rows = KDTree(X, p=p, boxsize=boxsize).query(queries, 4)
+    expected = reference.k_nearest(reference.minkowski(queries, X, p, boxsize), 4)
+    assert_array_equal(rows, expected[1])
+    assert_allclose(distances, expected[0])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])
+@pytest.mark.parametrize("eps", [0.5, 3])
+def test_approximate_neighbours_are_within_their_guarantee(metric, eps):
+    X, queries = np.split(np.random.default_rng(0).normal(size=(20_300, 5)), [20_000])
+    tree = KDTree(X, metric=metric)
+    exact, (distances, rows) = tree.query(queries, 5)[0], tree.query(queries, 5, eps=eps)
+    assert (distances > exact).any()
+    assert (distances <= (1 + eps) * exact).all()
+    matrix = distances_to(tree._index_, queries)
+    assert_array_equal(distances, np.take_along_axis(matrix, rows, axis=1))
+
+
+@pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_squares_neither_underflow_nor_overflow(scale, convert):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    distances, rows = nearest(build_index(convert(X)), convert(X), 3)
+    found = nearest(build_index(convert(scale * X)), convert(scale * X), 3)
+    assert_found(found, (scale * distances, rows))
