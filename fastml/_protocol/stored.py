@@ -15,7 +15,10 @@ import numpy as np
 FORMAT = 1
 
 # The private classes that fitted state may hold, and where each lives now. Keys never change.
-RECORDS: dict[str, str] = {}
+RECORDS: dict[str, str] = {
+    "neighbors.Index": "fastml._algorithms.neighbors.index.Index",
+    "neighbors.Metric": "fastml._algorithms.neighbors.metric.Metric",
+}
 
 _RECORD_KEY = "__fastml_record__"
 
