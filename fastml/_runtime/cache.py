@@ -42,7 +42,14 @@ def _sources_digest(folder: Path) -> str:
     """Digest all that a kernel in `folder` can call: its neighbours and the common blocks."""
     shared = [*_PACKAGE.glob("_kernels/common/**/*.py"), *_PACKAGE.glob("_runtime/*.py")]
     sources = [*sorted(folder.glob("*.py")), *sorted(shared)]
-    return _digest(*(source.read_bytes() for source in sources))
+    options = numba.config.BOUNDSCHECK or 0, int(numba.config.OPT)
+    return _digest(options, *(source.read_bytes() for source in sources))
+
+
+def current_entries() -> list[Path]:
+    """Return the entries that fit this CPU and this copy of fastml."""
+    digests = {_sources_digest(folder) for folder in _PACKAGE.glob("_kernels/*/")}
+    return [entry for entry in cache_folder().glob("*.nbc") if entry.name.split("-")[1] in digests]
 
 
 class KernelCache(NullCache):
@@ -53,9 +60,8 @@ class KernelCache(NullCache):
         self._source_folder = Path(function.__code__.co_filename).parent
 
     def _entry(self, signature: Any) -> Path:
-        options = numba.config.BOUNDSCHECK, int(numba.config.OPT)
-        key = _digest(_sources_digest(self._source_folder), options, str(signature))
-        return cache_folder() / f"{self._name}-{key}.nbc"
+        parts = self._name, _sources_digest(self._source_folder), _digest(str(signature))
+        return cache_folder() / f"{'-'.join(parts)}.nbc"
 
     def load_overload(self, signature: Any, target_context: Any) -> CompileResult | None:
         """Return the stored code, or None so that it is compiled."""
