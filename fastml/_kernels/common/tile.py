@@ -47,10 +47,16 @@ def pack_panels(X: np.ndarray, rows: np.ndarray, origin: np.ndarray, panels: np.
     """
     width = panel_width(panels)
     for panel in range((rows.size + width - 1) // width):
-        for lane in range(width):
-            row = rows[min(panel * width + lane, rows.size - 1)]
+        # Four lanes at a time, since each feature's lanes lie in a cache line of their own.
+        for lane in range(0, width, TILE_ROWS):
+            a, b, c, d = four_from(min(panel * width + lane, rows.size - 1), rows.size)
+            a, b, c, d = rows[a], rows[b], rows[c], rows[d]
             for feature in range(X.shape[1]):
-                panels[panel, feature, lane] = X[row, feature] - origin[feature]
+                centre = origin[feature]
+                panels[panel, feature, lane] = X[a, feature] - centre
+                panels[panel, feature, lane + 1] = X[b, feature] - centre
+                panels[panel, feature, lane + 2] = X[c, feature] - centre
+                panels[panel, feature, lane + 3] = X[d, feature] - centre
 
 
 @inline
