@@ -1,0 +1,1 @@
+"""Drivers for graphs: the Laplacian eigensolver, cuts, PageRank and label diffusion."""

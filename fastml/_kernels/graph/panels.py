@@ -1,0 +1,189 @@
+"""Sparse operations on a panel: a few vectors side by side, one lane each, a row per vertex.
+
+One pass over the edges serves the whole panel, and costs little more than for a single vector.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastml._kernels.common import simd
+from fastml._kernels.graph.levels import Level
+from fastml._kernels.graph.words import Lanes, lane_count
+from fastml._runtime.jit import inline, kernel
+
+
+@inline
+def laplacian_row(lanes: Lanes, level: Level, x: np.ndarray, base: int, row: int) -> Any:
+    """Return a row of L x, for the panel whose rows start at `base`.
+
+    Differences across edges are taken first: degree * x - A x would lose the small eigenvalues.
+    """
+    width = lane_count(lanes)
+    indptr, _, indices, weights, _, _ = level
+    own = simd.load(x, (base + row) * width, width)
+    even = odd = simd.full_like(own, 0)
+    edge, stop = indptr[row], indptr[row + 1]
+    while edge + 1 < stop:
+        first = simd.load(x, (base + indices[edge]) * width, width)
+        second = simd.load(x, (base + indices[edge + 1]) * width, width)
+        even = simd.fma(own - first, weights[edge], even)
+        odd = simd.fma(own - second, weights[edge + 1], odd)
+        edge += 2
+    if edge < stop:
+        last = simd.load(x, (base + indices[edge]) * width, width)
+        even = simd.fma(own - last, weights[edge], even)
+    return even + odd
+
+
+@inline
+def _add_neighbours(
+    lanes: Lanes, level: Level, x: np.ndarray, edge: int, stop: int, even: Any
+) -> Any:
+    """Return `even` plus the weighted rows of x at the far ends of a range of edges."""
+    width = lane_count(lanes)
+    indices, weights = level.indices, level.weights
+    odd = simd.full_like(even, 0)
+    while edge + 1 < stop:
+        even = simd.fma(simd.load(x, indices[edge] * width, width), weights[edge], even)
+        odd = simd.fma(simd.load(x, indices[edge + 1] * width, width), weights[edge + 1], odd)
+        edge += 2
+    if edge < stop:
+        even = simd.fma(simd.load(x, indices[edge] * width, width), weights[edge], even)
+    return even + odd
+
+
+@kernel
+def multiply(
+    lanes: Lanes,
+    level: Level,
+    shifts: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    squares: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Set some rows of `out` to (L + shift M) x, and `squares` to their squared 1 / M norms."""
+    width = lane_count(lanes)
+    shift = simd.load(shifts, 0, width)
+    total = simd.full_like(shift, 0)
+    for row in range(start, stop):
+        own, mass = simd.load(x, row * width, width), level.masses[row]
+        value = simd.fma(shift * mass, own, laplacian_row(lanes, level, x, 0, row))
+        simd.store(out, row * width, value)
+        total = simd.fma(value * (1 / mass), value, total)
+    simd.store(squares, 0, total)
+
+
+@kernel
+def chebyshev_step(
+    lanes: Lanes,
+    level: Level,
+    scale: float,
+    center: float,
+    x: np.ndarray,
+    before: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Replace some rows of `before` by scale * (center - L / M) x - before."""
+    width = lane_count(lanes)
+    indptr, _, _, _, degrees, masses = level
+    for row in range(start, stop):
+        own = simd.load(x, row * width, width) * (center * masses[row] - degrees[row])
+        total = _add_neighbours(lanes, level, x, indptr[row], indptr[row + 1], own)
+        value = total * (scale / masses[row]) - simd.load(before, row * width, width)
+        simd.store(before, row * width, value)
+
+
+@kernel
+def relax(
+    lanes: Lanes,
+    level: Level,
+    shift: float,
+    rhs: np.ndarray,
+    x: np.ndarray,
+    is_first: bool,
+    start: int,
+    stop: int,
+) -> None:
+    """Make part of a Gauss-Seidel sweep on (L + shift M) x = rhs.
+
+    The first sweep goes up the rows and takes x to be zero; the other goes down them.
+    """
+    width = lane_count(lanes)
+    indptr, splits, _, _, degrees, masses = level
+    for step in range(start, stop):
+        row = step if is_first else degrees.size - 1 - step
+        end = splits[row] if is_first else indptr[row + 1]
+        own = simd.load(rhs, row * width, width)
+        total = _add_neighbours(lanes, level, x, indptr[row], end, own)
+        simd.store(x, row * width, total * (1 / (degrees[row] + shift * masses[row])))
+
+
+@kernel
+def restrict(
+    lanes: Lanes,
+    level: Level,
+    groups: np.ndarray,
+    x: np.ndarray,
+    coarse: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Add to each group the residuals of the first sweep: what its rows had yet to see."""
+    width = lane_count(lanes)
+    for row in range(start, stop):
+        place = groups[row] * width
+        total = simd.load(coarse, place, width)
+        total = _add_neighbours(lanes, level, x, level.splits[row], level.indptr[row + 1], total)
+        simd.store(coarse, place, total)
+
+
+@kernel
+def prolong(lanes: Lanes, groups: np.ndarray, coarse: np.ndarray, x: np.ndarray) -> None:
+    """Add to each row of x the row of its group."""
+    width = lane_count(lanes)
+    for row in range(groups.size):
+        correction = simd.load(coarse, groups[row] * width, width)
+        simd.store(x, row * width, simd.load(x, row * width, width) + correction)
+
+
+@inline
+def _dot(lanes: Lanes, a: np.ndarray, b: np.ndarray) -> Any:
+    width = lane_count(lanes)
+    total = simd.splat(0.0, width)
+    for place in range(0, a.size, width):
+        total = simd.fma(simd.load(a, place, width), simd.load(b, place, width), total)
+    return total
+
+
+@kernel
+def conjugate_step(
+    lanes: Lanes, directions: np.ndarray, images: np.ndarray, rhs: np.ndarray, is_first: bool
+) -> None:
+    """Take one of two steps of flexible conjugate gradients; `images` is A times `directions`.
+
+    The first scales directions[0] to the best solution along it, and leaves the residual in
+    `rhs`. The second improves that solution by directions[1].
+    """
+    width = lane_count(lanes)
+    solution, image = directions[0], images[0]
+    energy = _dot(lanes, solution, image)
+    if is_first:
+        step = simd.where(energy > 0, _dot(lanes, solution, rhs) / energy, 0)
+        for place in range(0, rhs.size, width):
+            change = step * simd.load(image, place, width)
+            simd.store(solution, place, step * simd.load(solution, place, width))
+            simd.store(image, place, change)
+            simd.store(rhs, place, simd.load(rhs, place, width) - change)
+        return
+    second = directions[1]
+    overlap, whole = _dot(lanes, second, image), _dot(lanes, second, images[1])
+    share = simd.where(energy > 0, overlap / energy, 0)
+    rest = whole - share * overlap
+    step = simd.where(rest > simd.absolute(whole) * 1e-10, _dot(lanes, second, rhs) / rest, 0)
+    for place in range(0, rhs.size, width):
+        kept = (1 - step * share) * simd.load(solution, place, width)
+        simd.store(solution, place, simd.fma(step, simd.load(second, place, width), kept))
