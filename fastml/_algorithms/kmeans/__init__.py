@@ -1,0 +1,1 @@
+"""Drivers of k-means, its seeding and k-medoids."""

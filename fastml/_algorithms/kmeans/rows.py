@@ -1,0 +1,181 @@
+"""What k-means asks of its rows, dense or sparse. Centres are always C-ordered float64."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from fastml._kernels.common.simd import LANES
+from fastml._kernels.common.tile import empty_panels, pack_panels
+from fastml._kernels.kmeans.distances import Sparse, all_distances, own_distances
+from fastml._kernels.kmeans.sparse import Table, all_sparse_distances, fill_table
+from fastml._kernels.kmeans.sums import Sums, move_rows, new_sums
+from fastml._runtime.memory import require_memory
+from fastml._runtime.pool import available_threads, checkpoint, run_blocks, run_tasks
+
+_VALUES_PER_CALL = 1 << 25
+
+
+class Rows:
+    """A checked array or CSR matrix, in the form that the kernels take. Nothing is copied."""
+
+    def __init__(self, X: Any) -> None:
+        self.X = X
+        self.n_rows, self.n_features = X.shape
+        self.dense: Any = X
+        self.sparse: Any = None
+        self.row_size = self.n_features  # values stored, on average
+        if type(X) is not np.ndarray and issparse(X):
+            self.dense, self.sparse = None, Sparse(X.indptr, X.indices, X.data, _sparse_origin(X))
+            self.row_size = X.nnz // self.n_rows + 1
+        self.row_ns = 3 + self.row_size * (0.2 if self.sparse is None else 2)  # to read one
+
+    def take(self, indices: Any) -> np.ndarray:
+        """Return some rows as centres."""
+        chosen = self.X[indices]
+        return np.asarray(chosen if self.sparse is None else chosen.toarray(), np.float64)
+
+    def norms(self, centers: np.ndarray) -> np.ndarray | None:
+        """Return the centres' squared distances from the origin of sparse rows."""
+        if self.sparse is None:
+            return None
+        offsets = centers - self.sparse.origin
+        return np.einsum("ij,ij->i", offsets, offsets)
+
+    def rounding_noise(self, centers: np.ndarray) -> np.ndarray:
+        """Return the squared distance that a row may show to each centre if that is its mean."""
+        eps, norms = np.finfo(np.float64).eps, self.norms(centers)
+        noise = np.einsum("ij,ij->i", centers, centers) * (2 * eps) ** 2
+        return noise if norms is None else noise + 8 * eps * norms
+
+    def table(self, centers: np.ndarray) -> Table:
+        """Return the centres laid out for sparse rows."""
+        table = Table(np.empty(centers.size + LANES), np.zeros(len(centers)))
+        table.columns[centers.size :] = 0
+        fill_table(centers, self.sparse.origin, table)
+        return table
+
+    def panels(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
+        """Return the centres laid out for `all_distances`."""
+        panels = empty_panels(len(centers), self.n_features, dtype)
+        pack_panels(centers, np.arange(len(centers)), np.zeros(self.n_features), panels)
+        return panels
+
+    def search_ns(self, n_centers: int) -> float:
+        """Return a guess of the time to compare a row with all centres."""
+        pair_ns = (self.row_size + 4) * (0.01 if self.sparse is None else 0.15)
+        return self.row_ns + n_centers * pair_ns
+
+    def distances(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
+        """Return the distance from every row to every centre, as `dtype`."""
+        shape = self.n_rows, len(centers)
+        n_bytes = shape[0] * shape[1] * np.dtype(dtype).itemsize
+        require_memory(n_bytes, "The matrix of distances", "Transform fewer rows at a time.")
+        out = np.empty(shape, dtype)
+        packed: Any = self.panels(centers, dtype) if self.sparse is None else self.table(centers)
+
+        def fill(start: int, stop: int) -> None:
+            if self.sparse is None:
+                all_distances(self.dense[start:stop], packed, out[start:stop])
+            else:
+                squares = np.empty(len(centers) + LANES)
+                all_sparse_distances(self.sparse, packed, squares, out[start:stop], start)
+
+        run_blocks(fill, self.n_rows, 2 * self.search_ns(len(centers)) + len(centers))
+        return out
+
+    def own_distances(self, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Return each row's squared distance to the centre of its label."""
+        norms, out = self.norms(centers), np.empty(self.n_rows)
+
+        def fill(start: int, stop: int) -> None:
+            own_distances(self.dense, self.sparse, centers, norms, labels, out[start:stop], start)
+
+        run_blocks(fill, self.n_rows, self.row_ns)
+        return out
+
+    def inertia(self, centers: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+        """Return the weighted sum of `own_distances`."""
+        return weighted_sum(self.own_distances(centers, labels), weights)
+
+    def sums(self, weights: np.ndarray, labels: np.ndarray, n_clusters: int) -> Sums:
+        """Return the sums of the clusters that int32 `labels` give."""
+        sums = new_sums(n_clusters, self.n_features)
+        self.move(weights, np.full(self.n_rows, -1, np.int32), labels, sums, self.n_rows)
+        return sums
+
+    def move(
+        self, weights: np.ndarray, before: np.ndarray, after: np.ndarray, sums: Sums, guess: int
+    ) -> int:
+        """Update `sums` for a change of labels, of about `guess` rows; return how many moved."""
+        n_clusters, step = len(sums.counts), _VALUES_PER_CALL // self.row_size + 1
+        arrays = self.dense, self.sparse, weights, before, after, sums
+        total_ns = 2 * guess * self.row_ns
+        if total_ns < 2e5 and self.n_rows <= step:
+            return move_rows(*arrays, 0, n_clusters, 0, self.n_rows)
+        n_parts = min(available_threads(), n_clusters)
+
+        def move_part(part: int) -> int:
+            clusters = part * n_clusters // n_parts, (part + 1) * n_clusters // n_parts
+            n_moved = 0
+            for start in range(0, self.n_rows, step):
+                checkpoint()
+                n_moved += move_rows(*arrays, *clusters, start, min(start + step, self.n_rows))
+            return n_moved
+
+        return sum(run_tasks(move_part, n_parts))
+
+    def mean_variance(self, weights: np.ndarray, sums: Sums) -> float:
+        """Return the mean of the columns' weighted variances, given the sums of any clustering."""
+        totals, masses = totals_of(sums, self.n_features)
+        mean = totals.sum(axis=0, keepdims=True) / masses.sum()
+        spread = self.inertia(mean, np.zeros(self.n_rows, np.int32), weights)
+        return spread / masses.sum() / self.n_features
+
+
+def totals_of(sums: Sums, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each cluster's weighted sum of rows, and its weight."""
+    rows, weights, _ = sums
+    return rows[:, 0, :n_features] + rows[:, 1, :n_features], weights[:, 0] + weights[:, 1]
+
+
+def weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the dot product, without BLAS, whose sums depend on its threads."""
+    return float(np.einsum("i,i", values, weights))
+
+
+def middle_of(points: np.ndarray, dtype: Any) -> np.ndarray:
+    """Return a point amid the given ones that a few outliers cannot drag away."""
+    sample = np.sort(points[:: len(points) // 32 + 1], axis=0)
+    with np.errstate(over="ignore"):
+        return sample[len(sample) // 2].astype(dtype)
+
+
+def unit_rows(X: Any) -> tuple[Any, np.ndarray]:
+    """Return a copy of X with rows of unit length, and the mask of the zero rows, which stay."""
+    if issparse(X):
+        owners = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        lengths = np.sqrt(np.bincount(owners, np.square(X.data, dtype=np.float64), X.shape[0]))
+        data = (X.data / np.where(lengths > 0, lengths, 1)[owners]).astype(X.dtype)
+        return type(X)((data, X.indices, X.indptr), shape=X.shape), lengths == 0
+    unit, is_zero = np.empty_like(X), np.empty(len(X), bool)
+
+    def scale(start: int, stop: int) -> None:
+        block = X[start:stop]
+        lengths = np.sqrt(np.einsum("ij,ij->i", block, block, dtype=np.float64))
+        is_zero[start:stop] = lengths == 0
+        np.divide(block, np.where(lengths > 0, lengths, 1)[:, None], out=unit[start:stop])
+
+    run_blocks(scale, len(X), X.shape[1])
+    return unit, is_zero
+
+
+def _sparse_origin(X: Any) -> np.ndarray:
+    """Return the first row, in just the columns that every row stores."""
+    origin, first = np.zeros(X.shape[1]), slice(*X.indptr[:2])
+    origin[X.indices[first]] = X.data[first]
+    # The shortest row alone usually shows that there is no such column.
+    shortest = np.diff(X.indptr).argmin()
+    if not origin[X.indices[slice(*X.indptr[shortest : shortest + 2])]].any():
+        return np.zeros(X.shape[1])
+    return np.where(np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0], origin, 0)

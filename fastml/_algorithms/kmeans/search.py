@@ -1,0 +1,155 @@
+"""Keeping every row labelled with its nearest centre while the centres move.
+
+All three searches give the labels of plain Lloyd's. They differ in the distances that they skip.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from fastml._algorithms.kmeans.rows import Rows, middle_of
+from fastml._kernels.common.simd import LANES
+from fastml._kernels.common.tile import TILE_ROWS
+from fastml._kernels.kmeans.distances import all_distances, nearest_centers
+from fastml._kernels.kmeans.elkan import Bounds, assign_wide_rows
+from fastml._kernels.kmeans.screen import BATCH, WIDTH, Stage, assign_rows, new_stage
+from fastml._kernels.kmeans.sparse import assign_sparse_rows
+from fastml._runtime.memory import aligned_empty
+from fastml._runtime.pool import per_thread, run_blocks
+
+_WIDE = 64  # features, from which a bound for each centre is worth its upkeep
+_FREE_BOUNDS = 1 << 26  # bytes of such bounds that are allowed however small X is
+_FEW_ROWS = 4
+
+
+class Search(ABC):
+    """The labels of the rows. Whoever moves `centers` fills `shifts` and `erosion`."""
+
+    def __init__(self, rows: Rows, centers: np.ndarray) -> None:
+        self.rows, self.centers = rows, centers
+        self.labels = np.zeros(rows.n_rows, np.int32)
+        self.slack = np.zeros(rows.n_rows, np.float32)
+        self.shifts = np.zeros(len(centers))
+        self.erosion = np.zeros(len(centers), np.float32)
+        self._full_ns = rows.search_ns(len(centers))
+        self._share_searched = 1.0
+
+    def assign(self) -> np.ndarray:
+        """Bring the labels up to date, and return them."""
+        n_rows, task = self.rows.n_rows, self._task()
+        row_ns = 1 + self._full_ns * max(self._share_searched, 0.15)
+        self._share_searched = sum(run_blocks(task, n_rows, row_ns, multiple_of=WIDTH)) / n_rows
+        return self.labels
+
+    def relabel(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        """Impose labels on some rows, whose bounds then hold no more."""
+        self.labels[rows], self.slack[rows] = labels, 0
+
+    @abstractmethod
+    def _task(self) -> Callable[[int, int], int]:
+        """Return the function that labels a block and counts the rows it had to search."""
+
+
+class ScreenSearch(Search):
+    """One bound a row, and a float32 tile for the rows where it fails."""
+
+    def __init__(self, rows: Rows, centers: np.ndarray) -> None:
+        super().__init__(rows, centers)
+
+        def new_scratch() -> tuple[Stage, np.ndarray, np.ndarray]:
+            halves = np.full(len(centers) + TILE_ROWS, np.inf, np.float32)
+            return new_stage(rows.n_features), np.empty(centers.shape, np.float32), halves
+
+        scratch, origin = per_thread(new_scratch), middle_of(centers, rows.X.dtype)
+        arrays = rows.X, centers, origin, self.erosion, self.labels, self.slack
+        self._assign_block = lambda start, stop: assign_rows(*arrays, *scratch(), start, stop)
+
+    def _task(self) -> Callable[[int, int], int]:
+        return self._assign_block
+
+
+class ElkanSearch(Search):
+    """A bound for every row and centre. The centres must be exact in X's type."""
+
+    def __init__(self, rows: Rows, centers: np.ndarray) -> None:
+        super().__init__(rows, centers)
+        n_padded, n_features = (size + -size % LANES for size in centers.shape)
+        self._padded = aligned_empty((len(centers), n_features), rows.X.dtype)
+        self._padded.fill(0)
+        lower = aligned_empty((rows.n_rows, n_padded), np.float32)
+        drift = np.full(n_padded, -np.inf, np.float32)  # puts the padding out of reach
+        self._bounds = Bounds(lower, np.empty(rows.n_rows), drift)
+        self._is_new = True
+
+    def relabel(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        """Impose labels on some rows, whose bounds then hold no more."""
+        super().relabel(rows, labels)
+        self._bounds.upper[rows] = np.inf
+
+    def _task(self) -> Callable[[int, int], int]:
+        X, (n_centers, n_features) = self.rows.X, self.centers.shape
+        lower, upper, drift = self._bounds
+        self._padded[:, :n_features] = self.centers
+        with np.errstate(over="ignore", invalid="ignore"):
+            drift[:n_centers] = (drift[:n_centers] + self.shifts) * (1 + 2.0**-23)
+            renews = self._is_new or self._most_bounds_fail()
+        if renews:
+            panels = self.rows.panels(self.centers, X.dtype)
+            drift[:n_centers], self._is_new, self._share_searched = 0, False, 1
+        arrays = X, (self.centers, self._padded), self.erosion, self.labels, self.slack
+
+        def assign_block(start: int, stop: int) -> int:
+            if renews:
+                block = slice(start, stop)
+                all_distances(X[block], panels, lower[block])
+                lower[block, n_centers:] = np.inf
+                self.labels[block] = lower[block].argmin(axis=1)
+                self.slack[block], upper[block] = 0, np.inf
+            scratch = np.empty(BATCH, np.int32), np.empty(drift.size + LANES, np.int32)
+            return assign_wide_rows(*arrays, self._bounds, *scratch, start, stop)
+
+        return assign_block
+
+    def _most_bounds_fail(self) -> bool:
+        """Return whether a sample of rows shows that the tile would renew all bounds sooner."""
+        lower, upper, drift = self._bounds
+        sample = slice(None, None, self.rows.n_rows // 64 + 1)
+        reach = upper[sample] + drift[self.labels[sample]] - self.shifts[self.labels[sample]]
+        n_failures = np.count_nonzero(~(lower[sample] - drift > reach[:, None])) / len(reach)
+        return not np.isfinite(drift[: len(self.centers)]).all() or bool(
+            n_failures > 0.35 * max(len(self.centers), WIDTH)
+        )
+
+
+class SparseSearch(Search):
+    """One bound a row, and float64 products for the rows where it fails."""
+
+    def _task(self) -> Callable[[int, int], int]:
+        table = self.rows.table(self.centers)
+        arrays = self.rows.sparse, table, self.erosion, self.labels, self.slack
+
+        def assign_block(start: int, stop: int) -> int:
+            scratch = np.empty(BATCH, np.int32), np.empty(len(self.centers) + LANES)
+            return assign_sparse_rows(*arrays, *scratch, start, stop)
+
+        return assign_block
+
+
+def new_search(rows: Rows, centers: np.ndarray) -> Search:
+    """Return the quickest search for many iterations."""
+    if rows.sparse is not None:
+        return SparseSearch(rows, centers)
+    has_room = 4 * rows.n_rows * len(centers) <= max(2 * rows.X.nbytes, _FREE_BOUNDS)
+    return (ElkanSearch if rows.n_features >= _WIDE and has_room else ScreenSearch)(rows, centers)
+
+
+def nearest(rows: Rows, centers: np.ndarray) -> np.ndarray:
+    """Return each row's nearest centre; of several, the first."""
+    if rows.sparse is not None:
+        return SparseSearch(rows, centers).assign()
+    if rows.n_rows > _FEW_ROWS:
+        return ScreenSearch(rows, centers).assign()
+    labels = np.empty(rows.n_rows, np.int32)
+    nearest_centers(rows.X, centers, labels)
+    return labels

@@ -1,0 +1,123 @@
+"""Starting centres. The draws are scikit-learn's, so a seed gives the same start in both."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from fastml._algorithms.kmeans.rows import Rows, middle_of, totals_of
+from fastml._kernels.kmeans.screen import WIDTH, new_stage
+from fastml._kernels.kmeans.seeding import CHUNK, Seeding, adopt_seed, draw_rows, try_candidates
+from fastml._runtime.pool import per_thread, run_blocks
+
+Rate = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Given the seeds so far and some candidates, marks the rows and returns each candidate's gain."""
+
+
+def plusplus_rows(
+    rows: Rows,
+    weights: np.ndarray,
+    n_clusters: int,
+    random: np.random.RandomState,
+    n_trials: int | None = None,
+) -> np.ndarray:
+    """Return the rows that greedy k-means++ picks.
+
+    Each is the best of `n_trials` rows drawn in proportion to their weight and their squared
+    distance from the earlier picks.
+    """
+    n_rows, n_trials = rows.n_rows, n_trials or 2 + int(math.log(n_clusters))
+    labels, marks = np.zeros(n_rows, np.int32), np.ones(n_rows, np.int32)
+    masses = np.add.reduceat(weights, np.arange(0, n_rows, CHUNK))
+    state = Seeding(weights, np.ones(n_rows), labels, marks, masses)
+    picks, seeds = np.empty(n_clusters, np.intp), np.empty((n_clusters, rows.n_features))
+
+    def draw(n_draws: int) -> np.ndarray:
+        drawn = np.empty(n_draws, np.intp)
+        draw_rows(state, random.random_sample(n_draws) * masses.sum(), drawn)
+        return drawn
+
+    def adopt(number: int, trial: int) -> None:
+        norms = rows.norms(seeds[number : number + 1])
+        arrays = rows.dense, rows.sparse, seeds, norms, number, trial, state
+        row_ns = 1 + rows.row_ns / (number + 1)
+        run_blocks(lambda *block: adopt_seed(*arrays, *block), n_rows, row_ns, multiple_of=CHUNK)
+
+    picks[:] = draw(1)
+    seeds[:1] = rows.take(picks[:1])
+    state.closest[:] = np.finfo(np.float64).max
+    state.closest[weights == 0] = 0
+    rate, trial = (_dense_rating if rows.sparse is None else _sparse_rating)(rows, state), 0
+    for number in range(1, n_clusters):
+        adopt(number - 1, trial)
+        if not masses.any():  # every row is a seed already, so the first pick fills the rest
+            break
+        drawn = draw(n_trials)
+        candidates = rows.take(drawn)
+        trial = int(rate(seeds[:number], candidates).argmax())
+        picks[number], seeds[number] = drawn[trial], candidates[trial]
+    return picks
+
+
+def _dense_rating(rows: Rows, state: Seeding) -> Rate:
+    origin = middle_of(rows.X, rows.X.dtype)
+    scratch = per_thread(lambda: (new_stage(rows.n_features), np.zeros((2, WIDTH))))
+
+    def rate(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        # A row stays with its seed if no candidate is within twice its distance of that seed.
+        reach = cdist(seeds, candidates, "sqeuclidean").min(axis=1) / 4
+        with np.errstate(over="ignore"):
+            narrowed = (candidates - origin).astype(np.float32)
+
+        def rate_block(start: int, stop: int) -> np.ndarray:
+            gains = np.zeros(len(candidates))
+            try_candidates(rows.X, origin, narrowed, reach, state, *scratch(), gains, start, stop)
+            return gains
+
+        row_ns = rows.search_ns(len(candidates))
+        return np.sum(run_blocks(rate_block, rows.n_rows, row_ns), axis=0)
+
+    return rate
+
+
+def _sparse_rating(rows: Rows, state: Seeding) -> Rate:
+    def rate(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        saved = state.closest[:, None] - rows.distances(candidates, np.float64) ** 2
+        bits = 1 << np.arange(len(candidates), dtype=np.int32) % 32
+        np.bitwise_or.reduce((saved > 0) * bits, axis=1, out=state.marks)
+        return np.einsum("i,ij->j", state.weights, saved.clip(min=0))
+
+    return rate
+
+
+def plusplus(
+    rows: Rows, weights: np.ndarray, n_clusters: int, random: np.random.RandomState
+) -> np.ndarray:
+    """Return the centres of greedy k-means++."""
+    return rows.take(plusplus_rows(rows, weights, n_clusters, random))
+
+
+def random_rows(
+    rows: Rows, weights: np.ndarray, n_clusters: int, random: np.random.RandomState
+) -> np.ndarray:
+    """Return rows drawn by weight, none twice unless too few have any."""
+    chances = weights / weights.sum()
+    size = min(n_clusters, int(np.count_nonzero(chances)))
+    drawn = random.choice(rows.n_rows, size, replace=False, p=chances)
+    return rows.take(np.resize(drawn, n_clusters))
+
+
+def random_partition(
+    rows: Rows, weights: np.ndarray, n_clusters: int, random: np.random.RandomState
+) -> np.ndarray:
+    """Return the means of a random split of the rows into parts of equal size."""
+    weighted = np.flatnonzero(weights)
+    labels = np.zeros(rows.n_rows, np.int32)
+    labels[weighted] = random.permutation(len(weighted)) % n_clusters
+    totals, masses = totals_of(rows.sums(weights, labels, n_clusters), rows.n_features)
+    means = totals[: len(weighted)] / masses[: len(weighted), None]
+    return np.resize(means, totals.shape)
+
+
+STARTS = {"k-means++": plusplus, "random": random_rows, "random-partition": random_partition}

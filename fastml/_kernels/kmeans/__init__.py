@@ -1,0 +1,1 @@
+"""Kernels of k-means, its seeding and k-medoids."""

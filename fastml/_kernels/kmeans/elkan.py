@@ -1,0 +1,139 @@
+"""The nearest centre for wide rows, with a lower bound for every row and centre (Elkan, 2003).
+
+A distance is so dear here that it pays to skip them one by one. Bounds are stored with the
+centre's `drift`, the length of its path so far, added on, so a moving centre rewrites none.
+Distances are sums of squared differences in X's own type, and float64 decides close calls.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._kernels.common import simd
+from fastml._kernels.common.simd import LANES
+from fastml._kernels.common.tile import TILE_ROWS, Four, four_from
+from fastml._kernels.kmeans.distances import squared_distance
+from fastml._kernels.kmeans.screen import BATCH, list_stale
+from fastml._runtime.jit import inline, kernel
+
+# Distances between these two neither overflow float32 when squared nor lose digits to underflow.
+_TINY, _HUGE = 1e-15, 1e15
+_AHEAD = 4  # rows between a prefetch and its use
+
+
+class Bounds(NamedTuple):
+    """What is known of the distances. `lower` and `drift` have whole vectors of centres."""
+
+    lower: np.ndarray  # (row, centre): the distance when last computed, plus the drift by then
+    upper: np.ndarray  # of each row's distance to its own centre, less that centre's drift
+    drift: np.ndarray
+
+
+@inline
+def _four_distances(X: np.ndarray, row: int, centers: np.ndarray, four: Four) -> Any:
+    """Return the distances from a row to four centres, whose rows are padded with zeros."""
+    n_features, stride = X.shape[1], centers.shape[1]
+    a = b = c = d = simd.full_like(simd.load(centers, 0), 0)
+    for first in range(0, n_features, LANES):
+        at, n_left = row * n_features + first, n_features - first
+        values = simd.load(X, at) if n_left >= LANES else simd.load_first(X, at, n_left)
+        a = _add_square(values - simd.load(centers, four[0] * stride + first), a)
+        b = _add_square(values - simd.load(centers, four[1] * stride + first), b)
+        c = _add_square(values - simd.load(centers, four[2] * stride + first), c)
+        d = _add_square(values - simd.load(centers, four[3] * stride + first), d)
+    return _length(a), _length(b), _length(c), _length(d)
+
+
+@inline
+def _add_square(gap: Any, total: Any) -> Any:
+    return simd.fma(gap, gap, total)
+
+
+@inline
+def _length(squares: Any) -> float:
+    return np.sqrt(simd.reduce_sum(squares))
+
+
+@inline
+def _rivals(bounds: Bounds, row: int, label: int, reach: float, error: float, out: Any) -> Any:
+    """List the other centres that may be within `reach`; return their count and least bound."""
+    n_rivals, least = 0, simd.splat(np.float32(_HUGE))
+    for first in range(0, bounds.drift.size, LANES):
+        stored = simd.minimum(simd.load(bounds.lower, (row, first)), _HUGE)
+        lower = stored * (1 - error) - simd.load(bounds.drift, first)
+        centers = simd.iota() + first
+        lower = simd.where(centers == label, np.inf, lower)
+        least = simd.minimum(lower, least)
+        if out is not None:
+            is_rival = lower <= min(reach, _HUGE)  # never the padding, whose bound is infinite
+            simd.store(out, n_rivals, simd.compress(centers, is_rival))
+            n_rivals += simd.count(is_rival)
+    return n_rivals, simd.reduce_min(least)
+
+
+@inline
+def _search(
+    X: np.ndarray, row: int, label: Any, centers: Any, bounds: Bounds, error: float, rivals: Any
+) -> Any:
+    """Return a row's nearest centre and a bound on its distance, renewing the bounds that fail."""
+    exact, padded = centers
+    own = np.sqrt(squared_distance(X, row, exact, label))
+    bounds.lower[row, label] = own + bounds.drift[label]
+    n_rivals = _rivals(bounds, row, label, own * (1 + error) + _TINY, error, rivals)[0]
+    for first in range(0, n_rivals, TILE_ROWS):
+        i, j, k, m = four_from(first, n_rivals)
+        four = rivals[i], rivals[j], rivals[k], rivals[m]
+        distances = _four_distances(X, row, padded, four)
+        for place in range(min(TILE_ROWS, n_rivals - first)):
+            rival, distance = np.int64(four[place]), distances[place]
+            bounds.lower[row, rival] = distance + bounds.drift[rival]
+            if min(distance, _HUGE) <= own * (1 + error) + _TINY:
+                theirs = squared_distance(X, row, exact, rival)
+                ours = squared_distance(X, row, exact, label)
+                if theirs < ours or (theirs == ours and rival < label):
+                    label, own = rival, np.sqrt(theirs)
+    return label, own * (1 + error) + _TINY
+
+
+@kernel
+def assign_wide_rows(
+    X: np.ndarray,
+    centers: tuple[np.ndarray, np.ndarray],
+    erosion: np.ndarray,
+    labels: np.ndarray,
+    slack: np.ndarray,
+    bounds: Bounds,
+    rows: np.ndarray,
+    rivals: np.ndarray,
+    start: int,
+    stop: int,
+) -> int:
+    """Bring labels, slack and bounds up to date, and return how many rows needed distances.
+
+    `centers` holds them in float64, and in X's type padded to whole vectors. `rows` (a batch) and
+    `rivals` (the centres and a vector more) are scratch.
+    """
+    error = (X.shape[1] + 16) * 2.0**-24  # twice what a distance summed in float32 can have
+    n_searched = 0
+    for batch in range(start, stop, BATCH):
+        n_stale = list_stale(labels, slack, erosion, (batch, min(batch + BATCH, stop)), rows)
+        n_open = 0
+        for i in range(n_stale):
+            ahead = rows[min(i + _AHEAD, n_stale - 1)]
+            for first in range(0, bounds.drift.size, 16):
+                simd.prefetch(bounds.lower, (ahead, first))
+            row = np.int64(rows[i])
+            label = np.int64(labels[row])
+            reach = bounds.upper[row] + bounds.drift[label]
+            slack[row] = _rivals(bounds, row, label, reach, error, None)[1] - reach
+            rows[n_open] = row
+            n_open += not slack[row] > 0
+        for i in range(n_open):
+            ahead = rows[min(i + 1, n_open - 1)]
+            for first in range(0, X.shape[1], 64 // X.itemsize):
+                simd.prefetch(X, (ahead, first))
+            row = np.int64(rows[i])
+            label, reach = _search(X, row, np.int64(labels[row]), centers, bounds, error, rivals)
+            labels[row], bounds.upper[row] = label, reach - bounds.drift[label]
+        n_searched += n_open
+    return n_searched

@@ -1,0 +1,142 @@
+"""The weighted sums of the clusters, kept up to date by moving only the rows that change label.
+
+Each sum carries the error of all its additions (Knuth's two-sum), so a row that leaves takes away
+what it brought. The sums do not drift, however long the run and however far the data from zero.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._kernels.common import simd
+from fastml._kernels.common.simd import LANES
+from fastml._runtime.jit import REORDER, inline, kernel
+from fastml._runtime.memory import aligned_empty
+
+_DOUBLES = LANES // 2
+_ROUND_UP = 1 + 2.0**-20
+_LEAST_SHIFT = 1e-37  # a normal float32, so that no shift is lost to underflow
+
+
+class Sums(NamedTuple):
+    """Each cluster's totals. Along the second axis lie a sum and its error."""
+
+    rows: np.ndarray  # (cluster, 2, feature), padded to whole vectors
+    weights: np.ndarray  # (cluster, 2)
+    counts: np.ndarray  # of the rows that have weight
+
+
+def new_sums(n_clusters: int, n_features: int) -> Sums:
+    """Return the sums of empty clusters."""
+    rows = aligned_empty((n_clusters, 2, n_features + -n_features % _DOUBLES), np.float64)
+    rows.fill(0)
+    return Sums(rows, np.zeros((n_clusters, 2)), np.zeros(n_clusters, np.int64))
+
+
+@inline
+def _add(total: Any, error: Any, term: Any) -> Any:
+    result = total + term
+    taken = result - total
+    return result, error + ((total - (result - taken)) + (term - taken))
+
+
+@inline
+def _add_row(dense: Any, sparse: Any, row: int, weight: float, sums: Sums, cluster: int) -> None:
+    totals, weights, counts = sums
+    counts[cluster] += 1 if weight > 0 else -1
+    weights[cluster, 0], weights[cluster, 1] = _add(
+        weights[cluster, 0], weights[cluster, 1], weight
+    )
+    if dense is not None:
+        for first in range(0, dense.shape[1], _DOUBLES):
+            values = simd.load_first(dense, (row, first), dense.shape[1] - first, _DOUBLES)
+            high, low = (cluster, 0, first), (cluster, 1, first)
+            total, error = _add(
+                simd.load(totals, high, _DOUBLES),
+                simd.load(totals, low, _DOUBLES),
+                simd.convert(values, np.float64) * weight,
+            )
+            simd.store(totals, high, total)
+            simd.store(totals, low, error)
+    if sparse is not None:
+        for entry in range(sparse.indptr[row], sparse.indptr[row + 1]):
+            column = sparse.indices[entry]
+            totals[cluster, 0, column], totals[cluster, 1, column] = _add(
+                totals[cluster, 0, column], totals[cluster, 1, column], sparse.data[entry] * weight
+            )
+
+
+@kernel
+def move_rows(
+    dense: Any,
+    sparse: Any,
+    weights: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    sums: Sums,
+    lowest: int,
+    beyond: int,
+    start: int,
+    stop: int,
+) -> int:
+    """Move rows between the sums of range(lowest, beyond); return how many arrived.
+
+    A cluster meets its rows in order, so sharing the clusters among threads changes no bit.
+    """
+    n_arrived = 0
+    for first in range(start, stop, LANES):
+        n_left = stop - first
+        moved = simd.bits(
+            simd.load_first(before, first, n_left) != simd.load_first(after, first, n_left)
+        )
+        while moved:
+            row = first + simd.trailing_zeros(moved)
+            moved &= moved - 1
+            for arrives in range(2):
+                cluster = np.int64(after[row] if arrives else before[row])
+                if lowest <= cluster < beyond and weights[row] > 0:
+                    weight = weights[row] if arrives else -weights[row]
+                    _add_row(dense, sparse, row, weight, sums, cluster)
+                    n_arrived += arrives
+    return n_arrived
+
+
+@kernel(fastmath=REORDER)
+def move_centers(
+    sums: Sums,
+    is_single: bool,
+    spherical: bool,
+    centers: np.ndarray,
+    shifts: np.ndarray,
+    erosion: np.ndarray,
+) -> float:
+    """Move each centre to its mean, and return the sum of the squared shifts.
+
+    Means are rounded to float32 if `is_single`, and of unit length if `spherical`; a cluster that
+    has no mean stays. `shifts` are rounded up. A row's lead over all other centres falls by at most
+    the `erosion` of its own.
+    """
+    totals, weights, counts = sums
+    total = largest = second = 0.0
+    for cluster in range(centers.shape[0]):
+        divisor, squared = weights[cluster, 0] + weights[cluster, 1], 0.0
+        if spherical:
+            length = 0.0
+            for feature in range(centers.shape[1]):
+                length += (
+                    (totals[cluster, 0, feature] + totals[cluster, 1, feature]) / divisor
+                ) ** 2
+            divisor *= np.sqrt(length)
+        if counts[cluster] > 0 and divisor > 0:
+            for feature in range(centers.shape[1]):
+                mean = (totals[cluster, 0, feature] + totals[cluster, 1, feature]) / divisor
+                mean = np.float64(np.float32(mean)) if is_single else mean
+                squared += (mean - centers[cluster, feature]) ** 2
+                centers[cluster, feature] = mean
+        total += squared
+        shift = np.sqrt(squared) * _ROUND_UP + _LEAST_SHIFT
+        shifts[cluster] = shift
+        largest, second = max(largest, shift), max(second, min(largest, shift))
+    for cluster in range(centers.shape[0]):
+        erosion[cluster] = shifts[cluster] + (second if shifts[cluster] == largest else largest)
+    return total

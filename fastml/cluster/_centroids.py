@@ -1,0 +1,153 @@
+"""What the estimators that label rows by their nearest mean have in common."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from fastml._algorithms.kmeans.rows import Rows, unit_rows, weighted_sum
+from fastml._algorithms.kmeans.search import nearest
+from fastml._algorithms.kmeans.seeding import STARTS
+from fastml._protocol.ecosystem import (
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    Tags,
+    TransformerMixin,
+)
+from fastml._protocol.estimator import Estimator, fitted, warn
+from fastml._protocol.inputs import check_features, check_matrix
+from fastml._protocol.parameters import (
+    ARRAY,
+    CALLABLE,
+    RANDOM_STATE,
+    VERBOSE,
+    integer,
+    one_of,
+    real,
+)
+from fastml._protocol.targets import check_weights
+from fastml._runtime.memory import require_memory
+
+SHARED_RULES = {
+    "n_clusters": integer(1),
+    "init": one_of(*STARTS) | ARRAY | CALLABLE,
+    "n_init": one_of("auto") | integer(1),
+    "max_iter": integer(1),
+    "tol": real(0),
+    "verbose": VERBOSE,
+    "random_state": RANDOM_STATE,
+}
+
+
+def check_cluster_count(n_clusters: int, n_rows: int) -> None:
+    """Refuse more clusters than rows."""
+    if n_rows < n_clusters:
+        raise ValueError(
+            f"n_samples={n_rows} should be >= n_clusters={n_clusters}. "
+            "Ask for fewer clusters, or give more rows."
+        )
+
+
+class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    """A model that is its `cluster_centers_`."""
+
+    n_clusters: int
+    init: Any
+    n_init: Any
+    cluster_centers_: np.ndarray
+    labels_: np.ndarray
+    n_features_in_: int
+    _is_cosine_ = False
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and return the cluster of each row of X."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and return the distance from each row of X to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    @fitted
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the nearest centre of each row; of several, the first."""
+        rows, is_zero = self._queries(X)
+        labels = nearest(rows, self._centers())
+        if is_zero is not None:
+            labels[is_zero] = 0
+        return labels
+
+    @fitted
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the distance from each row to each centre."""
+        rows, is_zero = self._queries(X)
+        dtype = np.result_type(rows.X.dtype, np.asarray(self.cluster_centers_).dtype)
+        distances = rows.distances(self._centers(), dtype)
+        if is_zero is not None:
+            distances *= distances / 2
+            distances[is_zero] = 1
+        return distances
+
+    @fitted
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the inertia of X, so that higher is better."""
+        rows, is_zero = self._queries(X)
+        weights, centers = check_weights(sample_weight, rows.n_rows), self._centers()
+        costs = rows.own_distances(centers, nearest(rows, centers))
+        return -weighted_sum(costs if is_zero is None else np.where(is_zero, 1, costs / 2), weights)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _queries(self, X: Any) -> tuple[Rows, np.ndarray | None]:
+        """Check X. Under the cosine metric, scale its rows and also mark those that are zero."""
+        X, is_zero = check_features(self, X, reset=False, accept_sparse=True), None
+        if self._is_cosine_:
+            X, is_zero = unit_rows(X)
+        return Rows(X), is_zero
+
+    def _centers(self) -> np.ndarray:
+        """Return the centres as kernels take them. Users may have replaced them."""
+        centers = check_matrix(self.cluster_centers_, "cluster_centers_", dtypes=(np.float64,))
+        if centers.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"cluster_centers_ must have {self.n_features_in_} columns; got {centers.shape[1]}."
+            )
+        return centers
+
+    def _count_starts(self, rows: Rows, when_random: int) -> int:
+        """Check that the clusters suit the rows, and return how many starts to try."""
+        check_cluster_count(self.n_clusters, rows.n_rows)
+        n_bytes = 48 * int(self.n_clusters) * rows.n_features
+        require_memory(n_bytes, "Keeping the centres", "Use fewer clusters or fewer features.")
+        if isinstance(self.init, str) or callable(self.init):
+            automatic = 1 if self.init == "k-means++" else when_random
+            return automatic if self.n_init == "auto" else self.n_init
+        if self.n_init not in ("auto", 1):
+            message = f"init gives the centres, so only one start is run, not n_init={self.n_init}."
+            warn(f"Explicit initial center position passed: {message}", RuntimeWarning)
+        return 1
+
+    def _start(self, rows: Rows, weights: np.ndarray, random: Any) -> np.ndarray:
+        """Return starting centres. `random` is a RandomState, unless `init` is an array."""
+        if isinstance(self.init, str):
+            return STARTS[self.init](rows, weights, self.n_clusters, random)
+        start = self.init
+        if callable(start):
+            start = start(rows.X, self.n_clusters, random_state=random)
+        start = check_matrix(start, "init", dtypes=(rows.X.dtype.type,), accept_sparse=True)
+        if start.shape != (self.n_clusters, rows.n_features):
+            raise ValueError(
+                f"The shape of the initial centers {start.shape} does not match the number of "
+                f"clusters {self.n_clusters} and the number of features {rows.n_features}."
+            )
+        return np.asarray(start.toarray() if issparse(start) else start, np.float64)
+
+    def _check_state(self) -> None:
+        self._centers()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
