@@ -201,6 +201,18 @@ cdef double _reduced_radius(const Norm* norm, double radius) noexcept nogil:
     return low.value
 
 
+def reduced_radii(metric, const double[:] radii):
+    """Return, for each radius, the greatest reduced distance that is reported as at most it."""
+    cdef Norm norm = norm_of(metric, 0)
+    limits = np.empty(radii.shape[0])
+    cdef double[::1] out = limits
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(radii.shape[0]):
+            out[i] = out[i - 1] if i and radii[i] == radii[i - 1] else _reduced_radius(&norm, radii[i])
+    return limits
+
+
 cdef union Bits:  # non-negative floats are in the order of their bits
     double value
     int64_t order

@@ -4,12 +4,14 @@ Queries are checked rows of the indexed width, dense or CSR, or None for the ind
 themselves. All methods on dense rows give the same bits.
 """
 
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.neighbors import scan, walk
+from fastml._algorithms.neighbors import scan, screen, walk
 from fastml._algorithms.neighbors.index import Index, in_row_order
 from fastml._algorithms.neighbors.metric import embed
 from fastml._algorithms.neighbors.results import Nearest, Within, kept, owners, sort_runs
@@ -17,6 +19,7 @@ from fastml._ext import pairs
 from fastml._ext.search import PACKET
 from fastml._runtime.memory import require_memory
 
+T = TypeVar("T")
 _FEW_QUERIES = 4  # these would leave most lanes of a packet idle
 
 
@@ -46,6 +49,9 @@ def _nearest(index: Index, queries: Any, k: int, eps: float) -> Nearest:
         return scan.scan_nearest(index, index.points if queries is None else queries, k)
     batch = walk.batch_of(index, queries)
     item_ns = walk.query_ns(index, batch, k) if len(batch.slots) > PACKET else 0
+    if screen.pays(index, len(batch.slots), k, item_ns):
+        with suppress(screen.Unselective):
+            return screen.screen_nearest(index, batch, k, item_ns)
     return walk.walk_nearest(index, batch, k, eps, item_ns)
 
 
@@ -56,12 +62,9 @@ def within(
 
     They are in no promised order, unless `sort`. `include_self` is as in `nearest`.
     """
-    embedded, radii = _embedded(index, queries), _radii(index, queries, radius)
-    if _must_scan(index, embedded):
-        found = scan.scan_within(index, index.points if embedded is None else embedded, radii)
-    else:
-        batch = walk.batch_of(index, embedded)
-        found = walk.walk_within(index, batch, radii, walk.query_ns(index, batch, radii=radii))
+    found = _by_radius(
+        index, queries, radius, scan.scan_within, screen.screen_within, walk.walk_within
+    )
     if queries is None and not include_self:
         found = kept(found, found.rows != owners(found.edges))
     if sort:
@@ -71,11 +74,30 @@ def within(
 
 def count_within(index: Index, queries: Any, radius: Any) -> np.ndarray:
     """Return how many rows are at most `radius` from each query. A row counts itself."""
-    embedded, radii = _embedded(index, queries), _radii(index, queries, radius)
-    if _must_scan(index, embedded):
-        return scan.scan_counts(index, index.points if embedded is None else embedded, radii)
-    batch = walk.batch_of(index, embedded)
-    return walk.walk_counts(index, batch, radii, walk.query_ns(index, batch, radii=radii))
+    return _by_radius(
+        index, queries, radius, scan.scan_counts, screen.screen_counts, walk.walk_counts
+    )
+
+
+def _by_radius(
+    index: Index,
+    queries: Any,
+    radius: Any,
+    by_scan: Callable[..., T],
+    by_screen: Callable[..., T],
+    by_walk: Callable[..., T],
+) -> T:
+    queries = _embedded(index, queries)
+    rows = index.points if queries is None else queries
+    radii = np.broadcast_to(np.asarray(radius, np.float64), rows.shape[0])
+    if _must_scan(index, queries):
+        return by_scan(index, rows, radii)
+    batch = walk.batch_of(index, queries)
+    item_ns = walk.query_ns(index, batch, radii=radii)
+    if screen.pays(index, len(radii), 0, item_ns):
+        with suppress(screen.Unselective):
+            return by_screen(index, batch, radii, item_ns)
+    return by_walk(index, batch, radii, item_ns)
 
 
 def distances_to(index: Index, queries: Any) -> np.ndarray:
@@ -100,11 +122,6 @@ def _embedded(index: Index, queries: Any) -> Any:
     if index.metric.periods is not None and sparse.issparse(queries):
         raise ValueError("boxsize needs dense rows. Convert X with X.toarray().")
     return embed(index.metric, queries)
-
-
-def _radii(index: Index, queries: Any, radius: Any) -> np.ndarray:
-    n_queries = (index.points if queries is None else queries).shape[0]
-    return np.broadcast_to(np.asarray(radius, np.float64), n_queries)
 
 
 def _must_scan(index: Index, queries: Any) -> bool:

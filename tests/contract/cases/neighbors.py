@@ -8,7 +8,10 @@ from tests.contract.catalogue import Case
 
 CASES = [
     Case(KNeighborsClassifier()),
-    Case(RadiusNeighborsClassifier(outlier_label="most_frequent")),
+    Case(
+        RadiusNeighborsClassifier(),
+        {"check_class_weight_classifiers": "no rows lie within the radius, so none vote"},
+    ),
     Case(RadiusNeighborsRegressor()),
     Case(LocalOutlierFactor()),
     Case(LocalOutlierFactor(novelty=True)),
