@@ -5,19 +5,25 @@ The families load on first use, so importing this package costs almost nothing.
 
 from importlib import import_module
 from pkgutil import iter_modules
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from fastml._runtime.threads import set_threads
 
+if TYPE_CHECKING:
+    from fastml._protocol.model_file import load, save
+
 __version__ = "0.1.0"
-__all__ = ["set_threads"]
+__all__ = ["load", "save", "set_threads"]
 
 _FAMILIES = [module.name for module in iter_modules(__path__) if not module.name.startswith("_")]
+_HOMES = {"load": "_protocol.model_file", "save": "_protocol.model_file"}
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     if name in _FAMILIES:
         return import_module(f"fastml.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"fastml.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'fastml' has no attribute {name!r}")
 
 
