@@ -1,4 +1,4 @@
-# Return types that carry C attributes, which Cython has no syntax for. Both stand for void.
+# What Cython has no syntax for. The two return types carry C attributes, and stand for void.
 
 cdef extern from *:
     """
@@ -12,3 +12,6 @@ cdef extern from *:
     ctypedef void cloned "FASTML_CLONES void"
     # Compiled into each caller, so that it shares the caller's width and constant arguments.
     ctypedef void inlined "__attribute__((always_inline)) void"
+
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+    int trailing_zeros "__builtin_ctzll"(unsigned long long bits) noexcept nogil

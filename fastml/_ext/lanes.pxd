@@ -75,51 +75,68 @@ cdef inline inlined fill_lanes(
             lanes[feature * LANES + lane] = row[feature]
 
 
+cdef inline inlined finish_all(Norm norm, double* reduced, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    if norm.term == SQUARE and norm.finish == ROOT:  # apart, so that it vectorises
+        for i in range(n):
+            reduced[i] = norm.unit * sqrt(reduced[i])
+    else:
+        for i in range(n):
+            reduced[i] = finished(&norm, reduced[i])
+
+
 cdef inline inlined _sum_terms(
-    const Norm* norm, Term term, bint is_box, bint is_periodic,
-    const double* lanes, const floating* low, const floating* high, double* out,
+    const Norm* norm, Term term, bint is_box, bint is_periodic, Py_ssize_t d,
+    const double* lanes, const floating* items, Py_ssize_t n_items, double* out,
 ) noexcept nogil:
     cdef double[LANES] total
     cdef double value, gap, start, end, period = 0
     cdef Py_ssize_t feature, lane
-    for lane in range(LANES):
-        total[lane] = 0
-    for feature in range(norm.n_features):
-        start, end = low[feature], high[feature]
-        if is_periodic:
-            period = norm.periods[feature]
+    for _ in range(n_items):
         for lane in range(LANES):
-            value = lanes[feature * LANES + lane]
-            gap = value - (lesser(greater(value, start), end) if is_box else start)
+            total[lane] = 0
+        for feature in range(d):
+            start, end = items[feature], items[feature + d * is_box]
             if is_periodic:
-                gap = lesser(fabs(gap), period - greater(end - value, value - start))
-            if term == SQUARE:
-                total[lane] += gap * gap
-            elif term == MAGNITUDE:
-                total[lane] += fabs(gap)
-            elif term == GREATEST:
-                total[lane] = greater(total[lane], fabs(gap))
-            else:
-                total[lane] += pow(fabs(gap), norm.p)
-    for lane in range(LANES):
-        out[lane] = total[lane]
+                period = norm.periods[feature]
+            for lane in range(LANES):
+                value = lanes[feature * LANES + lane]
+                gap = value - (lesser(greater(value, start), end) if is_box else start)
+                if is_periodic:
+                    gap = lesser(fabs(gap), period - greater(end - value, value - start))
+                if term == SQUARE:
+                    total[lane] += gap * gap
+                elif term == MAGNITUDE:
+                    total[lane] += fabs(gap)
+                elif term == GREATEST:
+                    total[lane] = greater(total[lane], fabs(gap))
+                else:
+                    total[lane] += pow(fabs(gap), norm.p)
+        for lane in range(LANES):
+            out[lane] = total[lane]
+        items += d + d * is_box
+        out += LANES
 
 
 cdef inline inlined measure(
     const Norm* norm, bint is_box,
-    const double* lanes, const floating* low, const floating* high, double* out,
+    const double* lanes, const floating* items, Py_ssize_t n, double* out,
 ) noexcept nogil:
-    """Set out to each lane's reduced distance from a box, or from the point low == high."""
+    """Set out[i * LANES + lane] to the lane's reduced distance from the ith of n points or boxes."""
+    cdef Py_ssize_t d = norm.n_features
     if norm.periods != NULL:
         if norm.term == SQUARE:
-            _sum_terms(norm, SQUARE, is_box, True, lanes, low, high, out)
+            _sum_terms(norm, SQUARE, is_box, True, d, lanes, items, n, out)
         else:
-            _sum_terms(norm, norm.term, is_box, True, lanes, low, high, out)
+            _sum_terms(norm, norm.term, is_box, True, d, lanes, items, n, out)
     elif norm.term == SQUARE:
-        _sum_terms(norm, SQUARE, is_box, False, lanes, low, high, out)
+        if d == 3:
+            _sum_terms(norm, SQUARE, is_box, False, 3, lanes, items, n, out)
+        else:
+            _sum_terms(norm, SQUARE, is_box, False, d, lanes, items, n, out)
     elif norm.term == MAGNITUDE:
-        _sum_terms(norm, MAGNITUDE, is_box, False, lanes, low, high, out)
+        _sum_terms(norm, MAGNITUDE, is_box, False, d, lanes, items, n, out)
     elif norm.term == GREATEST:
-        _sum_terms(norm, GREATEST, is_box, False, lanes, low, high, out)
+        _sum_terms(norm, GREATEST, is_box, False, d, lanes, items, n, out)
     else:
-        _sum_terms(norm, POWER, is_box, False, lanes, low, high, out)
+        _sum_terms(norm, POWER, is_box, False, d, lanes, items, n, out)

@@ -1,14 +1,11 @@
 """Distances outside a tree: whole blocks, listed pairs, and the choice of the nearest of them."""
 
 from cython cimport floating
-from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 
 from fastml._ext.dispatch cimport cloned
 from fastml._ext.heap cimport heap_sort, offer
-from fastml._ext.lanes cimport (
-    LANES, ROOT, SQUARE, Norm, fill_lanes, finished, measure, norm_of, on_cache_line,
-)
+from fastml._ext.lanes cimport LANES, Norm, fill_lanes, finish_all, measure, norm_of, on_cache_line
 
 import numpy as np
 
@@ -19,12 +16,10 @@ cdef cloned _measure_block(
 ) noexcept nogil:
     cdef double[LANES] distances
     cdef Py_ssize_t i, lane, first = 0, d = norm.n_features
-    cdef const double* query
     while first < n_points:
         fill_lanes(points + first * d, n_points - first, d, lanes)
         for i in range(n_queries):
-            query = queries + i * d
-            measure(norm, False, lanes, query, query, distances)
+            measure(norm, False, lanes, queries + i * d, 1, distances)
             if first + LANES <= n_points:
                 for lane in range(LANES):
                     out[i * stride + first + lane] = distances[lane]
@@ -77,13 +72,7 @@ def measure_pairs(
 
 
 cdef cloned _finish(Norm norm, double* reduced, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    if norm.term == SQUARE and norm.finish == ROOT:
-        for i in range(n):
-            reduced[i] = norm.unit * sqrt(reduced[i])
-    else:
-        for i in range(n):
-            reduced[i] = finished(&norm, reduced[i])
+    finish_all(norm, reduced, n)
 
 
 def finish(metric, double[::1] reduced):

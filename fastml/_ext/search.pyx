@@ -7,13 +7,14 @@ each branch is paid for once and all arithmetic is vectorised. A scan is a tree 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from libc.math cimport INFINITY, pow
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
 
-from fastml._ext.dispatch cimport cloned, inlined
+from fastml._ext.dispatch cimport cloned, inlined, prefetch, trailing_zeros
 from fastml._ext.heap cimport heap_sort, offer
 from fastml._ext.lanes cimport (
     ARC, GREATEST, LANES, ROOT, Norm,
-    fill_lanes, finished, greater, lesser, measure, norm_of, on_cache_line,
+    fill_lanes, finish_all, finished, lesser, measure, norm_of, on_cache_line,
 )
 
 import numpy as np
@@ -32,6 +33,10 @@ cdef enum Goal:
     COUNT
     COLLECT
 
+cdef union Bits:  # non-negative floats are in the order of their bits
+    double value
+    int64_t order
+
 cdef struct Node:
     int32_t start, stop, right
 
@@ -48,8 +53,8 @@ cdef struct Search:
     Py_ssize_t work
     # The present packet.
     double* lanes
-    double* ranked  # k times: LANES distances, then LANES rows
-    double[LANES] limit  # the greatest reduced distance still wanted; -1 in a spare lane
+    int64_t* ranked  # k times: the bits of LANES distances, then LANES rows
+    double[LANES] limit  # the greatest reduced distance still wanted
     Py_ssize_t[LANES] place  # in the output; the count so far under COUNT
 
 
@@ -61,26 +66,43 @@ cdef inline bint _any_within(const double* distances, const double* limit) noexc
     return found != 0
 
 
+cdef inline inlined _mark_wanted(
+    const double* distances, Py_ssize_t n, const double* limit, uint64_t* wanted
+) noexcept nogil:
+    """Set bit i if any lane wants the ith of n points. The lanes are combined only once."""
+    cdef uint64_t[LANES] marks
+    cdef uint64_t bit = 1, union = 0
+    cdef Py_ssize_t i, lane
+    for lane in range(LANES):
+        marks[lane] = 0
+    for i in range(n):
+        for lane in range(LANES):
+            marks[lane] |= bit & -<uint64_t>(distances[i * LANES + lane] <= limit[lane])
+        bit <<= 1
+    for lane in range(LANES):
+        union |= marks[lane]
+    wanted[0] = union
+
+
 cdef inline inlined _rank(
-    double* ranked, Py_ssize_t k, const double* distances, double row
+    int64_t* ranked, Py_ssize_t k, const double* distances, int64_t row
 ) noexcept nogil:
     """Insert a point in every lane's sorted list, without a branch."""
-    cdef double[LANES] new, moving, moving_row
-    cdef double held, held_row, passed_row
-    cdef bint is_before
+    cdef int64_t[LANES] new, moving, moving_row
+    cdef int64_t held, held_row, swaps, change, row_change
     cdef Py_ssize_t lane
+    memcpy(new, distances, sizeof(new))
     for lane in range(LANES):
-        new[lane] = moving[lane] = distances[lane]
-        moving_row[lane] = row
+        moving[lane], moving_row[lane] = new[lane], row
     for _ in range(k):
         for lane in range(LANES):
             held, held_row = ranked[lane], ranked[LANES + lane]
-            is_before = (new[lane] < held) | ((new[lane] == held) & (row < held_row))
-            ranked[lane], moving[lane] = lesser(held, moving[lane]), greater(held, moving[lane])
-            passed_row = held_row if is_before else moving_row[lane]
-            # Rows are whole numbers, so this is exact. A second choice would be a masked store.
-            ranked[LANES + lane] = held_row + moving_row[lane] - passed_row
-            moving_row[lane] = passed_row
+            # All ones if the point precedes the one held. Its row breaks a tie.
+            swaps = new[lane] - held + (row - held_row >> 63) >> 63
+            change, row_change = (held ^ moving[lane]) & swaps, (held_row ^ moving_row[lane]) & swaps
+            ranked[lane], ranked[LANES + lane] = held ^ change, held_row ^ row_change
+            moving[lane] ^= change
+            moving_row[lane] ^= row_change
         ranked += 2 * LANES
 
 
@@ -109,24 +131,22 @@ cdef inline inlined _keep(Search* s, const double* distances, Py_ssize_t row) no
 cdef inline inlined _scan(
     Search* s, const floating* points, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    cdef double[BATCH][LANES] distances
-    cdef Py_ssize_t[BATCH] wanted
-    cdef Py_ssize_t i, lane, n_wanted, end
-    cdef const floating* point
+    cdef double[(BATCH + 1) * LANES] room
+    cdef double* distances = on_cache_line(room)
+    cdef uint64_t wanted
+    cdef Py_ssize_t i, n
     s.work += stop - start
     while start < stop:
-        n_wanted, end = 0, min(start + BATCH, stop)
-        for i in range(start, end):
-            point = points + i * s.norm.n_features
-            measure(&s.norm, False, s.lanes, point, point, distances[n_wanted])
-            wanted[n_wanted] = i
-            n_wanted += _any_within(distances[n_wanted], s.limit)
-        for i in range(n_wanted):
-            _keep(s, distances[i], wanted[i] if s.rows == NULL else s.rows[wanted[i]])
+        n = min(stop - start, <Py_ssize_t>BATCH)
+        measure(&s.norm, False, s.lanes, points + start * s.norm.n_features, n, distances)
+        _mark_wanted(distances, n, s.limit, &wanted)
+        while wanted:
+            i = trailing_zeros(wanted)
+            wanted &= wanted - 1
+            _keep(s, distances + i * LANES, start + i if s.rows == NULL else s.rows[start + i])
         if s.goal == RANK:
-            for lane in range(LANES):
-                s.limit[lane] = s.ranked[2 * LANES * (s.k - 1) + lane]
-        start = end
+            memcpy(s.limit, s.ranked + 2 * LANES * (s.k - 1), sizeof(s.limit))
+        start += n
 
 
 cdef inline bint _is_point(const floating* box, Py_ssize_t d) noexcept nogil:
@@ -141,36 +161,36 @@ cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noex
     """Show the packet every point that it may want."""
     cdef int32_t[STACK] waiting
     cdef double[STACK][LANES] waiting_gaps
-    cdef double[2][LANES] gaps
-    cdef int32_t[2] children
-    cdef Py_ssize_t lane, side, stop, node = 0, n_waiting = 0, d = s.norm.n_features
+    cdef double[LANES] left_gaps, right_gaps
+    cdef Py_ssize_t lane, stop, node = 0, n_waiting = 0, d = s.norm.n_features
     cdef int64_t votes, wants_left, wants_right
     cdef double left, right
-    cdef const floating* box
     cdef Node here = Node(0, s.n_points, 0)
     while True:
         if s.nodes != NULL:
             here = s.nodes[node]
         if here.right:
             s.work += NODE_WORK
-            children[0], children[1] = node + 1, here.right
-            for side in range(2):
-                box = boxes + 2 * d * children[side]
-                measure(&s.norm, True, s.lanes, box, box + d, gaps[side])
+            measure(&s.norm, True, s.lanes, boxes + 2 * d * (node + 1), 1, left_gaps)
+            measure(&s.norm, True, s.lanes, boxes + 2 * d * here.right, 1, right_gaps)
             # Four tallies, a byte each, share one sum across the lanes.
             votes = 0
             for lane in range(LANES):
-                left, right = gaps[0][lane] * s.slack, gaps[1][lane] * s.slack
+                left, right = left_gaps[lane] * s.slack, right_gaps[lane] * s.slack
                 wants_left, wants_right = left <= s.limit[lane], right <= s.limit[lane]
                 votes += wants_left | wants_right << 8
                 votes += (wants_left & (left <= right)) << 16 | (wants_right & (right < left)) << 24
-            if votes:
-                side = votes >> 24 > (votes >> 16 & 255)
-                waiting[n_waiting] = children[1 - side]
+            if votes >> 24 > (votes >> 16 & 255):
+                waiting[n_waiting], node = node + 1, here.right
                 for lane in range(LANES):
-                    waiting_gaps[n_waiting][lane] = gaps[1 - side][lane] * s.slack
-                n_waiting += (votes & 255 != 0) & (votes >> 8 & 255 != 0)
-                node = children[side]
+                    waiting_gaps[n_waiting][lane] = left_gaps[lane] * s.slack
+                n_waiting += votes & 255 != 0
+                continue
+            if votes:
+                waiting[n_waiting], node = here.right, node + 1
+                for lane in range(LANES):
+                    waiting_gaps[n_waiting][lane] = right_gaps[lane] * s.slack
+                n_waiting += votes >> 8 & 255 != 0
                 continue
         else:
             stop = here.stop
@@ -185,6 +205,39 @@ cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noex
             if _any_within(waiting_gaps[n_waiting], s.limit):
                 break
         node = waiting[n_waiting]
+
+
+cdef cloned _begin_nearest(Search* s, const int32_t* slots, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t lane, j, k = s.k
+    cdef Bits far
+    far.value = INFINITY
+    for lane in range(n):
+        s.limit[lane], s.place[lane] = INFINITY, slots[lane] * k
+        if s.goal == HEAP:
+            for j in range(s.place[lane], s.place[lane] + k):
+                s.distances[j], s.neighbors[j] = INFINITY, INT32_MAX
+        else:  # the answers are scattered, and can be fetched during the search
+            for j in range(0, k + 7, 8):
+                prefetch(s.distances + s.place[lane] + min(j, k - 1))
+                prefetch(s.neighbors + s.place[lane] + min(j, k - 1))
+    for j in range(k if s.goal == RANK else 0):
+        for lane in range(LANES):
+            s.ranked[2 * LANES * j + lane] = far.order
+            s.ranked[2 * LANES * j + LANES + lane] = INT32_MAX
+
+
+cdef cloned _end_nearest(Search* s, Py_ssize_t n) noexcept nogil:
+    cdef double[LANES] distances
+    cdef Py_ssize_t lane, j
+    for j in range(s.k if s.goal == RANK else 0):
+        memcpy(distances, s.ranked + 2 * LANES * j, sizeof(distances))
+        finish_all(s.norm, distances, LANES)
+        for lane in range(n):
+            s.distances[s.place[lane] + j] = distances[lane]
+            s.neighbors[s.place[lane] + j] = s.ranked[2 * LANES * j + LANES + lane]
+    for lane in range(n if s.goal == HEAP else 0):
+        heap_sort(s.distances + s.place[lane], s.neighbors + s.place[lane], s.k)
+        finish_all(s.norm, s.distances + s.place[lane], s.k)
 
 
 cdef double _reduced_radius(const Norm* norm, double radius) noexcept nogil:
@@ -213,11 +266,6 @@ def reduced_radii(metric, const double[:] radii):
     return limits
 
 
-cdef union Bits:  # non-negative floats are in the order of their bits
-    double value
-    int64_t order
-
-
 cdef class Searcher:
     """One thread's search of a dense Index.
 
@@ -244,7 +292,7 @@ cdef class Searcher:
         self.is_single = index.points.itemsize == 4
         scratch = np.empty((n_features + 2 * min(k, MOST_RANKED) + 1) * LANES)
         s.lanes = on_cache_line(<double*>_address(scratch))
-        s.ranked = s.lanes + n_features * LANES
+        s.ranked = <int64_t*>(s.lanes + n_features * LANES)
         self.owners = index, scratch
 
     cdef void _run(self, const double* queries, Py_ssize_t n) noexcept nogil:
@@ -260,29 +308,9 @@ cdef class Searcher:
     cdef void _find_nearest(
         self, const double* queries, const int32_t* slots, Py_ssize_t n
     ) noexcept nogil:
-        cdef Search* s = &self.s
-        cdef Py_ssize_t lane, j, k = s.k
-        cdef double* distances
-        cdef Py_ssize_t* neighbors
-        for lane in range(n):
-            s.limit[lane], s.place[lane] = INFINITY, slots[lane] * k
-            for j in range(s.place[lane], s.place[lane] + (k if s.goal == HEAP else 0)):
-                s.distances[j], s.neighbors[j] = INFINITY, INT32_MAX
-        for j in range(k if s.goal == RANK else 0):
-            for lane in range(LANES):
-                s.ranked[2 * LANES * j + lane] = INFINITY if lane < n else -1
-                s.ranked[2 * LANES * j + LANES + lane] = INT32_MAX
+        _begin_nearest(&self.s, slots, n)
         self._run(queries, n)
-        for lane in range(n):
-            distances, neighbors = s.distances + s.place[lane], s.neighbors + s.place[lane]
-            if s.goal == HEAP:
-                heap_sort(distances, neighbors, k)
-                for j in range(k):
-                    distances[j] = finished(&s.norm, distances[j])
-            else:
-                for j in range(k):
-                    distances[j] = finished(&s.norm, s.ranked[2 * LANES * j + lane])
-                    neighbors[j] = <Py_ssize_t>s.ranked[2 * LANES * j + LANES + lane]
+        _end_nearest(&self.s, n)
 
     def nearest(
         self, const double[:, ::1] queries, const int32_t[::1] slots,

@@ -39,7 +39,7 @@ def batch_of(index: Index, queries: np.ndarray | None) -> Batch:
         queries = index.points
     if index.rows is None or len(queries) <= PACKET:
         return Batch(queries, np.arange(len(queries), dtype=np.int32))
-    return Batch(*arrange(queries, PACKET // 2)[:2])
+    return Batch(*arrange(queries, PACKET)[:2])
 
 
 def query_ns(index: Index, batch: Batch, k: int = 0, radii: np.ndarray | None = None) -> float:
