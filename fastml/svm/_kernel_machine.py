@@ -43,6 +43,11 @@ class Training(NamedTuple):
     settings: Settings
     advance: Advance
 
+    def solve(self, problem: Problem) -> Machine:
+        """Return the machine of one problem."""
+        options = problem.rows.size, self.settings, self.advance
+        return solve_all(self.matrix, [lambda: problem], *options)[0]
+
 
 def row_costs(C: float, weights: np.ndarray) -> np.ndarray:
     """Return C times the weights, where a weight of zero wins over an infinite C."""
@@ -86,13 +91,8 @@ class KernelMachine(Estimator):
         with progress_bar(self.verbose, type(self).__name__, None, "step") as advance:
             yield Training(X, centred, origin, matrix, settings, advance)
 
-    def _fit_one(self, training: Training, problem: Problem) -> None:
-        """Solve and store the only machine."""
-        *_, matrix, settings, advance = training
-        (machine,) = solve_all(matrix, [lambda: problem], problem.rows.size, settings, advance)
-        self._store(
-            training, [machine], machine.support, machine.weights[None], problem.start.sum()
-        )
+    def _store_one(self, training: Training, machine: Machine, weight_sum: float = 0.0) -> None:
+        self._store(training, [machine], machine.support, machine.weights[None], weight_sum)
         self.n_support_ = np.array([machine.support.size], np.int32)
         self.n_iter_ = machine.n_steps
 
@@ -167,7 +167,7 @@ class KernelMachine(Estimator):
         require_kernel(
             self._kernel_, "support_vectors_", self.support_vectors_, (n_vectors, n_features)
         )
-        require_array("intercept_", self.intercept_, np.float64, n_machines)
+        _require_matrix("intercept_", self.intercept_, n_machines)
         _require_matrix("dual_coef_", self.dual_coef_, n_coefficients, n_vectors)
         if self._kernel_["name"] == "linear":
             _require_matrix("coef_", self._coef_, n_machines, n_features)
@@ -181,7 +181,8 @@ class KernelMachine(Estimator):
 
 
 def _require_matrix(name: str, matrix: Any, *shape: int | None) -> None:
-    if sparse.issparse(matrix):
+    if sparse.issparse(matrix) and len(shape) == 2:
         require_csr(name, matrix, *shape)
     else:
-        require_array(name, matrix, np.float64, *shape)
+        require(isinstance(matrix, np.ndarray), f"{name} is an array")
+        require_array(name, np.asarray(matrix, order="C"), (np.float64, np.float32), *shape)

@@ -107,14 +107,10 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         X = check_kernel_input(self, X, self.kernel, reset=True)
         weights = check_weights(sample_weight, count_rows(X))
         with self._training(X, weights) as training:
-            targets = np.zeros(weights.size)
+            targets, total = np.zeros(weights.size), self.nu * weights.sum()
             if training.origin.any():  # the term that centring took out of a linear kernel
-                targets -= (
-                    self.nu
-                    * weights.sum()
-                    * linear_sums(training.origin[None], training.centred)[0]
-                )
-            self._fit_one(training, novelty(targets, weights, self.nu))
+                targets -= total * linear_sums(training.origin[None], training.centred)[0]
+            self._store_one(training, training.solve(novelty(targets, weights, self.nu)), total)
         self.offset_ = -self.intercept_
         return self
 

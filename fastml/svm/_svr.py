@@ -108,7 +108,15 @@ class SVR(RegressorMixin, KernelMachine):
         # A target far from zero would leave the solver few digits for its variation.
         level = y[weights.argmax()]
         with self._training(X, weights) as training:
-            self._fit_one(training, regression(y - level, row_costs(self.C, weights), self.epsilon))
+            problem = regression(y - level, row_costs(self.C, weights), self.epsilon)
+            machine = training.solve(problem)
+            is_far_off = not machine.violation <= max(self.tol, 0.01 * np.ptp(problem.targets))
+            if np.isinf(self.C) and is_far_off and machine.n_steps != self.max_iter:
+                raise ValueError(
+                    "C=inf allows no error beyond epsilon, but this kernel cannot fit y so closely. "
+                    "Use a finite C or a larger epsilon."
+                )
+            self._store_one(training, machine)
         self.intercept_ = self.intercept_ + level
         return self
 

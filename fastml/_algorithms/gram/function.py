@@ -81,7 +81,7 @@ def fit_kernel(options: Any, X: Any, weights: np.ndarray) -> Kernel:
     return Kernel(name, float(gamma), int(options.degree), float(options.coef0))
 
 
-@np.errstate(over="ignore", invalid="ignore")  # `Gram.diagonal` reports numbers that are too large
+@np.errstate(over="ignore", invalid="ignore")
 def _inverse_spread(X: Any, weights: np.ndarray) -> float:
     n_features, shares = X.shape[1], weights / weights.sum()
     if sparse.issparse(X):
@@ -92,7 +92,9 @@ def _inverse_spread(X: Any, weights: np.ndarray) -> float:
         mean = (shares * np.einsum("ij->i", X, dtype=np.float64)).sum() / n_features
         norms = squared_norms(X, np.full(n_features, mean))
     spread = (shares * norms).sum()
-    is_constant = spread <= n_features * (1e-15 * mean) ** 2
+    if not np.isfinite(spread):
+        raise ValueError("The variance of X is not finite. Scale the columns with StandardScaler.")
+    is_constant = spread <= n_features * (1e-15 * mean) ** 2 + 1e-300
     return 1.0 if is_constant else float(1 / spread)
 
 

@@ -12,7 +12,7 @@ from fastml._runtime.pool import checkpoint
 
 _PADDING = 64  # a multiple of every CPU's vector and panel
 _POSITIONS_PER_CALL = 1 << 28  # steps times rows, between two chances to interrupt
-_TIGHTENING = 0.25  # admitted rows are solved to this share of the whole block's violation
+_TIGHTENING = 0.5  # admitted rows are solved to this share of the whole block's violation
 _MOST_NEWTON_ROWS = 2000
 
 
@@ -66,7 +66,7 @@ class Block:
     ) -> None:
         n = rows.size
         size = n + -n % _PADDING
-        self._box, self._weights, self._gradient = box, weights, gradient
+        self._box, self.weights, self._gradient = box, weights, gradient
         self._before = weights.copy()
         self._batch_rows = matrix.gram.batch_rows
         self._rows = rows.take(np.arange(size), mode="clip")
@@ -82,7 +82,7 @@ class Block:
     def solve(self, tolerance: float, most_steps: int) -> int:
         """Step until the block violates by at most `tolerance`; return the steps taken."""
         table, slots, size = self._table, self._slots, self._slots.size
-        state = self._box, self._weights, table, self._cache, slots
+        state = self._box, self.weights, table, self._cache, slots
         n_steps, top, bottom = 0, -np.inf, np.inf
         while n_steps < most_steps and top < np.inf:
             checkpoint()
@@ -104,24 +104,39 @@ class Block:
             n_steps += taken
         return n_steps
 
-    def accelerate(self, allowed_ns: float) -> None:
-        """Take Newton steps for about this long. The block can take no pairwise steps after."""
-        (low, high, epsilon), weights = self._box, self._weights
+    def accelerate(self, effort: int) -> int:
+        """Take Newton steps for as long as `effort` pairwise ones; return the effort spent.
+
+        The block can take no pairwise steps afterwards.
+        """
+        (low, high, epsilon), weights = self._box, self.weights
         is_free = (weights > low) & (weights < high) & (weights != 0)
         free = np.flatnonzero(is_free & (self._slots[: weights.size] >= 0))
-        most_steps = int(allowed_ns / newton_ns(free.size))
-        if 1 < free.size <= _MOST_NEWTON_ROWS and most_steps:
-            signs = np.sign(weights[free])
-            slopes = (self._gradient - self.effect())[free] - epsilon * signs
-            floors = np.where(signs > 0, 0, low[free])
-            ceilings = np.where(signs < 0, 0, high[free])
-            curvature = self._cache[np.ix_(self._slots[free], free)]
-            weights[free] = newton_steps(
-                curvature, slopes - slopes.mean(), weights[free], floors, ceilings, most_steps
-            )
+        step_effort = 1 + int(newton_ns(free.size) / (100 + weights.size / 4))
+        if not 1 < free.size <= _MOST_NEWTON_ROWS or step_effort > effort:
+            return 0
+        signs = np.sign(weights[free])
+        slopes = (self._gradient - self.effect(self.changes()))[free] - epsilon * signs
+        bounds = np.where(signs > 0, 0, low[free]), np.where(signs < 0, 0, high[free])
+        curvature = self._cache[np.ix_(self._slots[free], free)]
+        weights[free], n_steps = newton_steps(
+            curvature, slopes - slopes.mean(), weights[free], *bounds, effort // step_effort
+        )
+        return n_steps * step_effort
 
-    def effect(self) -> np.ndarray:
-        """Return the block's matrix times the change of its weights."""
-        effect, admitted = np.zeros(self._weights.size), self._admitted[: self._n_admitted]
-        smo.combine_rows(self._cache, (self._weights - self._before)[admitted], effect)
+    def gain(self) -> float:
+        """Return how much the objective has grown."""
+        changes = self.changes()
+        growth = abs(self.weights) - abs(self._before)
+        gains = changes * (self._gradient - self.effect(changes) / 2) - self._box.epsilon * growth
+        return float(gains.sum())
+
+    def changes(self) -> np.ndarray:
+        """Return how each weight has changed."""
+        return self.weights - self._before
+
+    def effect(self, changes: np.ndarray) -> np.ndarray:
+        """Return the block's matrix times those changes."""
+        effect = np.zeros(changes.size)
+        smo.combine_rows(self._cache, changes[self._admitted[: self._n_admitted]], effect)
         return effect

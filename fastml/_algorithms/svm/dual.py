@@ -19,10 +19,13 @@ from fastml._kernels.svm.smo import Box, find_slopes
 from fastml._runtime.progress import Advance
 
 _SAFETY = 0.9  # aim below tol, so that rounding seldom forces another round
-_BLOCK_REDUCTION = 0.1  # a block is solved to this share of the active rows' violation
-_SMALLEST_BLOCK = 1024
-_SHRINK = 0.25  # of the violation: rows this far on the right side of the middle are set aside
-_STINT = 40  # steps for each row of a block, after which Newton's method gets as much time
+_SMALLEST_BLOCK = 1280
+_BLOCK_REDUCTION = 0.2  # a block is solved to this share of the active rows' violation
+_IDLE_MARGIN = 0.25  # of the violation: rows this far on their safe side are shrunk
+# Steps for each row of a block, after which Newton's method gets as much time. While that gains
+# more than the steps did, they are cut short sooner.
+_STINT = 40
+_BLOCK_EFFORT = 5000  # the steps that take as long as setting up a block
 _SINGLE_RESOLUTION = 1e-6
 
 
@@ -56,10 +59,56 @@ class Solution(NamedTuple):
 
 
 class _Slopes(NamedTuple):
+    """The objective's slope as each weight grows, and as it shrinks; and their extremes."""
+
     rises: np.ndarray
     falls: np.ndarray
     top: float
     bottom: float
+
+    @property
+    def violation(self) -> float:
+        return self.top - self.bottom
+
+    @property
+    def middle(self) -> float:
+        return (self.top + self.bottom) / 2
+
+    def idle(self) -> np.ndarray:
+        """Return a mask of the rows that sit at a bound and are unlikely to leave it."""
+        margin = _IDLE_MARGIN * self.violation
+        return (self.rises < self.middle - margin) & (self.falls > self.middle + margin)
+
+    def intercept(self) -> float:
+        """Return the mean slope of the free rows, or else the middle of the range that is left."""
+        free = self.rises[self.rises == self.falls]
+        ends = [end for end in (self.top, self.bottom) if abs(end) < np.inf]
+        return float(free.sum() / free.size if free.size else sum(ends) / max(len(ends), 1))
+
+    def choose(self, usual: int, most: int) -> np.ndarray | None:
+        """Return a mask of the next block: the free rows, and violators. None means all rows."""
+        if self.rises.size <= min(2 * usual, most):
+            return None
+        chosen = self.rises == self.falls
+        n_free = np.count_nonzero(chosen)
+        size = min(max(usual, 3 * n_free // 2), most)
+        if self.rises.size <= min(1.5 * size, most):
+            return None
+        if n_free > 0.7 * size:
+            chosen[:] = False
+        for slack, n_sides in (self.middle - self.rises, 2), (self.falls - self.middle, 1):
+            slack[chosen] = np.inf
+            count = (size - np.count_nonzero(chosen)) // n_sides
+            # On noisy data the worst violators are all alike, and few can move before the rest
+            # are satisfied. So most of the block is an even sample of the worse half.
+            n_worst = count // 4
+            n_sampled = count - n_worst
+            stride = max(np.count_nonzero(slack < 0) // (2 * count), 1)
+            pool = np.argpartition(slack, n_worst + n_sampled * stride)
+            pool = pool[: n_worst + n_sampled * stride]
+            pool = pool[np.argpartition(slack[pool], n_worst)]
+            chosen[pool[:n_worst]] = chosen[pool[n_worst::stride]] = True
+        return chosen
 
 
 class Solver:
@@ -70,21 +119,26 @@ class Solver:
     ) -> None:
         self._matrix, self._problem, self._settings = matrix, problem, settings
         self._cache, self._advance = cache, advance
-        self._box = Box(problem.low, problem.high, float(problem.epsilon))
+        self._box = Box(problem.low, problem.high, problem.epsilon)
         self._everyone = np.arange(problem.rows.size)
-        self._largest_target = abs(problem.targets).max(initial=0)
-        # Rows i and j have a kernel value that is right to within the sum of their entry errors.
-        self._entry_errors = None
-        if matrix.single_errors is not None and self._largest_target < 1e12:
-            self._entry_errors = matrix.single_errors[problem.rows]
-        self._dtype: type = np.float64 if self._entry_errors is None else np.float32
         self._weights = problem.start.copy()
         self._gradient = problem.targets.copy()  # targets - K @ weights
-        self._errors = np.zeros(problem.rows.size)  # bounds on the gradient's float32 errors
         self._n_steps = 0
-        patience = 10**7 + 1000 * problem.rows.size
-        self._most_steps = settings.max_iter if settings.max_iter >= 0 else patience
+        self._stint: float = _STINT
+        self._most_steps = settings.max_iter if settings.max_iter >= 0 else 2**62
+        # The effort, in steps, after which a problem without max_iter counts as hopeless.
+        self._patience = 10**7 + 1000 * problem.rows.size if settings.max_iter < 0 else np.inf
 
+        self._largest_target = abs(problem.targets).max(initial=0)
+        # In float32, the kernel value of two rows is right to within the sum of their entry errors.
+        self._entry_errors = np.zeros(problem.rows.size)
+        self._dtype: type = np.float64
+        if matrix.single_errors is not None and self._largest_target < 1e12:
+            self._entry_errors, self._dtype = matrix.single_errors[problem.rows], np.float32
+        self._travel = abs(problem.start)  # of each weight, since `_errors` was brought up to date
+        self._errors = np.zeros(problem.rows.size)  # bounds on the gradient's errors
+
+    @np.errstate(over="ignore", invalid="ignore")  # an unbounded problem ends in a vast violation
     def solve(self) -> Solution:
         """Return the optimum, or the best point reached when steps or precision ran out."""
         self._propagate(self._everyone, self._weights)
@@ -92,68 +146,70 @@ class Solver:
         while True:
             self._descend()
             slopes = self._verify()
-            violation = slopes.top - slopes.bottom
-            if violation <= self._settings.tol or self._n_steps >= self._most_steps:
+            if slopes.violation <= self._settings.tol or not self._may_step():
                 break
-            if not violation < best / 2:
-                if self._dtype is np.float64:
-                    break
-                violation = np.inf
+            if slopes.violation < best / 2:
+                best = slopes.violation
+            elif self._dtype is np.float32:
                 self._widen()
-            best = violation
-        return Solution(self._weights, self._intercept(slopes), max(violation, 0.0), self._n_steps)
+                best = np.inf
+            else:
+                break
+        violation = max(slopes.violation, 0.0) if np.isfinite(self._gradient).all() else np.inf
+        return Solution(self._weights, slopes.intercept(), violation, self._n_steps)
+
+    def _may_step(self) -> bool:
+        return self._n_steps < self._most_steps and self._patience > 0
 
     def _slopes(self, positions: np.ndarray) -> _Slopes:
-        rises, falls = np.empty((2, positions.size))
+        rises, falls = np.empty(positions.size), np.empty(positions.size)
         extremes = find_slopes(self._box, self._weights, self._gradient, positions, rises, falls)
         return _Slopes(rises, falls, *extremes)
 
     def _widen(self) -> None:
-        self._dtype, self._entry_errors = np.float64, None
+        self._dtype = np.float64
         self._recompute(self._everyone)
 
-    def _resolution(self) -> float:
-        """Return the least violation that the working precision can tell from zero."""
-        if self._dtype is np.float32:
-            return _SINGLE_RESOLUTION * self._problem.epsilon + 1e-12
-        terms = abs(self._matrix.diagonal[self._problem.rows] * self._weights)
-        return 1e-15 * (self._largest_target + terms.max(initial=0))
+    def _goal(self) -> float:
+        """Return the violation to aim for: under tol, if the working precision can tell that."""
+        resolution = _SINGLE_RESOLUTION * self._problem.epsilon + 1e-12
+        if self._dtype is np.float64:
+            terms = abs(self._matrix.diagonal[self._problem.rows] * self._weights)
+            resolution = 1e-15 * (self._largest_target + terms.max(initial=0))
+        return max(_SAFETY * self._settings.tol, resolution)
 
     def _descend(self) -> None:
         """Solve blocks until no row violates, as far as the working precision can tell."""
+        # Costly kernel values favour large blocks, whose cached rows serve more steps.
+        usual = max(_SMALLEST_BLOCK, int(500 * self._matrix.gram.entry_ns))
         active = self._everyone
         shrunk: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and the weights when they left
-        while self._n_steps < self._most_steps:
-            slopes = self._slopes(active)
-            violation = slopes.top - slopes.bottom
-            goal = max(_SAFETY * self._settings.tol, self._resolution())
-            if not violation > goal:
+        while self._may_step():
+            slopes, goal = self._slopes(active), self._goal()
+            if not slopes.violation > goal:
                 if not shrunk:
                     return
                 active = self._restore(shrunk)
                 continue
-            chosen = self._choose(slopes)
+            if self._settings.shrinking and self._n_steps and active.size > usual:
+                is_idle = slopes.idle()
+                if np.count_nonzero(is_idle) > active.size / 8:
+                    shrunk.append((active[is_idle], self._weights.copy()))
+                    active = active[~is_idle]
+                    continue
+            chosen = slopes.choose(usual, self._cache.most_rows(self._dtype))
+            is_last = chosen is None and (not shrunk or active.size <= usual)
+            reduction = 10 * _SINGLE_RESOLUTION if is_last else _BLOCK_REDUCTION
             members = active if chosen is None else active[chosen]
-            reduction = 10 * _SINGLE_RESOLUTION if chosen is None else _BLOCK_REDUCTION
-            changes = self._solve_block(members, slopes, max(goal, reduction * violation))
+            changes = self._solve_block(members, slopes, max(goal, reduction * slopes.violation))
             if not changes.any():
                 if self._dtype is np.float64:
                     break
                 self._widen()
                 active, shrunk = self._everyone, []
             elif chosen is not None:
-                is_idle = ~chosen & self._idle(slopes)
-                if self._settings.shrinking and np.count_nonzero(is_idle) > active.size / 8:
-                    shrunk.append((active[is_idle], self._weights - changes))
-                    active, chosen = active[~is_idle], chosen[~is_idle]
-                self._propagate(active[~chosen], changes)
+                self._propagate(active[~chosen], changes, members)
         self._restore(shrunk)
-
-    @staticmethod
-    def _idle(slopes: _Slopes) -> np.ndarray:
-        """Return a mask of the rows that sit at a bound and are unlikely to leave it."""
-        middle, margin = (slopes.top + slopes.bottom) / 2, _SHRINK * (slopes.top - slopes.bottom)
-        return (slopes.rises < middle - margin) & (slopes.falls > middle + margin)
 
     def _restore(self, shrunk: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         """Bring the gradient of the shrunk rows up to date, and return all rows."""
@@ -162,90 +218,68 @@ class Solver:
             self._propagate(positions, self._weights - weights)
         return self._everyone
 
-    def _choose(self, slopes: _Slopes) -> np.ndarray | None:
-        """Return a mask of the next block among the active rows, or None for all of them."""
-        n_active, most = slopes.rises.size, self._cache.most_rows(self._dtype)
-        usual = max(_SMALLEST_BLOCK, int(500 * self._matrix.gram.entry_ns))
-        if n_active <= min(2 * usual, most):
-            return None
-        free = np.flatnonzero(slopes.rises == slopes.falls)
-        size = min(max(usual, int(1.5 * free.size)), most)
-        if n_active <= min(1.5 * size, most):
-            return None
-        chosen = np.zeros(n_active, bool)
-        if free.size < 0.7 * size:
-            chosen[free] = True
-        for scores, share in (-slopes.rises, 2), (slopes.falls.copy(), 1):
-            scores[chosen] = np.inf
-            count = (size - np.count_nonzero(chosen)) // share
-            chosen[np.argpartition(scores, count)[:count]] = True
-        return chosen
-
     def _solve_block(self, members: np.ndarray, slopes: _Slopes, tolerance: float) -> np.ndarray:
-        """Optimise the members and update their gradient; return the change of all weights.
+        """Optimise the members and update their gradient; return the change of their weights.
 
         Nothing changes if the rounding of float32 would swamp the progress.
         """
-        problem, weights = self._problem, self._weights[members]
-        box = Box(problem.low[members], problem.high[members], self._box.epsilon)
+        rows = self._problem.rows[members]
+        box = Box(self._box.low[members], self._box.high[members], self._box.epsilon)
         # Only differences count, so centring leaves float32's digits for them.
-        gradient = self._gradient[members] - (slopes.top + slopes.bottom) / 2
+        gradient = self._gradient[members] - slopes.middle
         block = Block(
-            self._matrix, problem.rows[members], box, weights, gradient, self._cache, self._dtype
+            self._matrix, rows, box, self._weights[members], gradient, self._cache, self._dtype
         )
-        stint = _STINT * members.size
+        stint = int(self._stint * members.size)
         n_steps = block.solve(tolerance, min(stint, self._most_steps - self._n_steps))
         if n_steps == stint:
-            block.accelerate(stint * (100 + members.size / 4))
+            pairwise_gain = block.gain()
+            self._patience -= block.accelerate(_STINT * members.size) + _BLOCK_EFFORT
+            is_crawling = block.gain() > 2 * pairwise_gain
+            self._stint = max(self._stint / 4, 1) if is_crawling else min(2 * self._stint, _STINT)
         self._n_steps += n_steps
+        self._patience -= n_steps
         self._advance(n_steps)
 
-        changes = np.zeros(self._weights.size)
-        changes[members] = weights - self._weights[members]
-        if self._entry_errors is not None:
+        changes = block.changes()
+        if self._dtype is np.float32:
             # Roundings are mostly independent, and far below their bounds.
-            noise = np.square(self._entry_errors * changes).sum() ** 0.5 / 16
-            if not noise < 0.1 * (slopes.top - slopes.bottom):
+            noise = np.square(self._entry_errors[members] * changes).sum() ** 0.5 / 16
+            if not noise < 0.1 * slopes.violation:
                 return np.zeros_like(changes)
-        self._weights[members] = weights
-        self._gradient[members] -= block.effect()
-        self._note_errors(members, changes)
+        self._weights[members] = block.weights
+        self._gradient[members] -= block.effect(changes)
+        self._travel[members] += abs(changes)
         return changes
 
-    def _product(self, positions: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
-        rows, used = self._problem.rows, np.flatnonzero(weights)
-        return self._matrix.gram.product(weights[used], rows[positions], rows[used], dtype)
-
-    def _propagate(self, positions: np.ndarray, changes: np.ndarray) -> None:
-        """Update some rows' gradient for a change of the weights."""
-        if changes.any():
-            self._gradient[positions] -= self._product(positions, changes, self._dtype)
-            self._note_errors(positions, changes)
-
-    def _note_errors(self, positions: np.ndarray, changes: np.ndarray) -> None:
-        if self._entry_errors is not None:
-            errors, sizes = self._entry_errors, abs(changes)
-            self._errors[positions] += errors[positions] * sizes.sum() + (errors * sizes).sum()
+    def _propagate(
+        self, positions: np.ndarray, changes: np.ndarray, members: np.ndarray | None = None
+    ) -> None:
+        """Update some rows' gradient for a change of the members' weights, or of all weights."""
+        moved = (changes != 0).nonzero()[0]
+        if moved.size:
+            rows = self._problem.rows
+            columns = rows[moved if members is None else members[moved]]
+            self._gradient[positions] -= self._matrix.gram.product(
+                changes[moved], rows[positions], columns, self._dtype
+            )
 
     def _recompute(self, positions: np.ndarray) -> None:
-        exact = self._product(positions, self._weights, np.float64)
+        rows, used = self._problem.rows, (self._weights != 0).nonzero()[0]
+        exact = self._matrix.gram.product(self._weights[used], rows[positions], rows[used])
         self._gradient[positions] = self._problem.targets[positions] - exact
         self._errors[positions] = 0
 
     def _verify(self) -> _Slopes:
         """Return all slopes, after recomputing in float64 each one that could be an extreme."""
-        rises, falls, _, _ = self._slopes(self._everyone)
-        errors = self._errors
-        is_doubtful = rises + errors >= (rises - errors).max(initial=-np.inf)
-        is_doubtful |= falls - errors <= (falls + errors).min(initial=np.inf)
-        self._recompute(
-            np.flatnonzero(is_doubtful) if self._dtype is np.float32 else self._everyone
-        )
+        doubtful = self._everyone
+        if self._dtype is np.float32:
+            errors, entries, travel = self._errors, self._entry_errors, self._travel
+            errors += entries * travel.sum() + (entries * travel).sum()
+            travel[:] = 0
+            rises, falls, _, _ = self._slopes(self._everyone)
+            is_doubtful = rises + errors >= (rises - errors).max(initial=-np.inf)
+            is_doubtful |= falls - errors <= (falls + errors).min(initial=np.inf)
+            doubtful = is_doubtful.nonzero()[0]
+        self._recompute(doubtful)
         return self._slopes(self._everyone)
-
-    @staticmethod
-    def _intercept(slopes: _Slopes) -> float:
-        """Return the mean slope of the free rows, or else the middle of the range that is left."""
-        free = slopes.rises[slopes.rises == slopes.falls]
-        ends = [end for end in (slopes.top, slopes.bottom) if abs(end) < np.inf]
-        return float(free.sum() / free.size if free.size else sum(ends) / max(len(ends), 1))

@@ -24,15 +24,15 @@ def newton_steps(
     low: np.ndarray,
     high: np.ndarray,
     most_steps: int,
-) -> np.ndarray:
-    """Return better weights with the same sum. One that reaches its bound stays there."""
+) -> tuple[np.ndarray, int]:
+    """Return better weights with the same sum, and the steps taken. A bound holds once reached."""
     weights, slopes, free = weights.copy(), slopes.copy(), np.arange(weights.size)
     ridge = 4 * np.finfo(curvature.dtype).eps * abs(curvature).max() + 1e-300
     curvature = curvature.astype(np.float64)
-    for _ in range(most_steps):
+    n_steps = 0
+    while n_steps < most_steps and free.size > 1:
         checkpoint()
-        if free.size < 2:
-            break
+        n_steps += 1
         part = curvature[np.ix_(free, free)]
         factor, failed = lapack.dpotrf(part + ridge * np.eye(free.size))
         if failed:
@@ -55,4 +55,4 @@ def newton_steps(
         weights[free[first]] = ends[first]
         slopes[free] -= length * (part @ direction)
         free = np.delete(free, first)
-    return weights
+    return weights, n_steps
