@@ -1,6 +1,6 @@
 """What SVC, SVR and OneClassSVM share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -9,14 +9,16 @@ from scipy import sparse
 
 from fastml._algorithms.gram import Gram, Kernel, count_rows, far_origin, fit_kernel, gram, shifted
 from fastml._algorithms.svm.block import Matrix
-from fastml._algorithms.svm.dual import Problem, Settings
+from fastml._algorithms.svm.committee import Committee
+from fastml._algorithms.svm.dual import UNLIMITED, Problem, Settings
 from fastml._algorithms.svm.linear import hyperplanes, linear_sums
-from fastml._algorithms.svm.problems import Machine, solve_all
+from fastml._algorithms.svm.problems import Machines, solve_one
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import Estimator, warn_not_converged
 from fastml._protocol.kernels import KERNEL_RULES, check_kernel_input, require_kernel, take_rows
 from fastml._protocol.parameters import BOOLEAN, POSITIVE, VERBOSE, integer, real
 from fastml._protocol.state import require, require_array, require_csr, require_indices
+from fastml._runtime.memory import memory_limit
 from fastml._runtime.progress import Advance, progress_bar
 
 COST = real(0, np.inf, "(]")
@@ -43,10 +45,9 @@ class Training(NamedTuple):
     settings: Settings
     advance: Advance
 
-    def solve(self, problem: Problem) -> Machine:
-        """Return the machine of one problem."""
-        options = problem.rows.size, self.settings, self.advance
-        return solve_all(self.matrix, [lambda: problem], *options)[0]
+    def solve(self, problem: Problem) -> Machines:
+        """Return the machine of a lone problem."""
+        return solve_one(self.matrix, problem, self.settings, self.advance)
 
 
 def row_costs(C: float, weights: np.ndarray) -> np.ndarray:
@@ -86,40 +87,39 @@ class KernelMachine(Estimator):
         self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
         origin = far_origin(X) if kernel.name == "linear" else np.zeros(1)
         centred = shifted(X, origin)
-        settings = Settings(float(self.tol), int(self.max_iter), self.shrinking, self.cache_size)
+        max_iter = min(int(self.max_iter), UNLIMITED) if self.max_iter >= 0 else UNLIMITED
+        cache_bytes = min(self.cache_size * 2**20, memory_limit() / 2)
+        settings = Settings(float(self.tol), max_iter, self.shrinking, cache_bytes)
         matrix = Matrix.of(gram(kernel, centred))
         with progress_bar(self.verbose, type(self).__name__, None, "step") as advance:
             yield Training(X, centred, origin, matrix, settings, advance)
 
-    def _store_one(self, training: Training, machine: Machine, weight_sum: float = 0.0) -> None:
-        self._store(training, [machine], machine.support, machine.weights[None], weight_sum)
-        self.n_support_ = np.array([machine.support.size], np.int32)
-        self.n_iter_ = machine.n_steps
-
     def _store(
         self,
         training: Training,
-        machines: Sequence[Machine],
-        support: np.ndarray,
-        coefficients: np.ndarray,
+        machines: Machines,
+        codes: np.ndarray | None = None,
         weight_sum: float = 0.0,
     ) -> None:
         """Set the attributes that all machines have, and warn if any fell short of tol."""
+        if not np.isfinite(machines.violations).all():
+            raise ValueError("The coefficients overflowed. Scale X and y with StandardScaler.")
         X, is_precomputed = training.X, self.kernel == "precomputed"
+        committee = Committee.of(machines, codes)
+        support, self.n_support_, coefficients, self.intercept_ = committee
         held = sparse.csr_array if sparse.issparse(X) and not callable(self.kernel) else np.asarray
         self.support_ = support.astype(np.int32)
         self.support_vectors_ = np.empty((0, 0)) if is_precomputed else take_rows(X, support)
         self.dual_coef_ = held(coefficients)
-        self.intercept_ = np.array([machine.intercept for machine in machines])
         if self.kernel == "linear":
-            coef, shifts = hyperplanes(machines, training.centred, training.origin, weight_sum)
+            coef, shifts = hyperplanes(committee, training.centred, training.origin, weight_sum)
             self._coef_, self.intercept_ = coef, self.intercept_ + shifts
-        if not (np.isfinite(coefficients).all() and np.isfinite(self.intercept_).all()):
-            raise ValueError("The coefficients overflowed. Scale X and y with StandardScaler.")
-        self.kkt_violation_ = max(machine.violation for machine in machines)
-        self.fit_status_ = int(not self.kkt_violation_ <= self.tol)
+        n_steps = machines.n_steps
+        self.n_iter_ = int(n_steps[0]) if codes is None else n_steps.astype(np.int32)
+        self.kkt_violation_ = float(machines.violations.max())
+        self.fit_status_ = int(self.kkt_violation_ > self.tol)
         if self.fit_status_:
-            is_cut_short = max(machine.n_steps for machine in machines) == self.max_iter
+            is_cut_short = n_steps.max() == self.max_iter
             advice = "Raise max_iter" if is_cut_short else "Raise tol, lower any large C"
             warn_not_converged(
                 self,
@@ -139,45 +139,53 @@ class KernelMachine(Estimator):
     def _gram(self, X: Any) -> Gram:
         return gram(Kernel(**self._kernel_), X, self.support_vectors_)
 
-    def _expansion(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the support vectors' columns in `_gram`, and their coefficients."""
-        self._check_state()  # users may have replaced attributes
+    def _committee(self) -> Committee:
+        """Return the machines, as columns of `_gram`. Users may have replaced their attributes."""
+        self._check_shapes()
         is_precomputed = self._kernel_["name"] == "precomputed"
         columns = self.support_.astype(np.intp) if is_precomputed else np.arange(self.support_.size)
-        coefficients = self.dual_coef_
-        return columns, coefficients.toarray() if sparse.issparse(coefficients) else coefficients
+        weights = self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
+        return Committee(columns, self.n_support_, weights, self.intercept_)
 
     def _sums(self, X: Any) -> np.ndarray:
         """Return each machine's value for each checked row, without its intercept."""
         if self._kernel_["name"] == "linear":
             return linear_sums(self._coef_, X)
-        return self._kernel_sums(self._gram(X))
-
-    def _kernel_sums(self, matrix: Gram) -> np.ndarray:
-        columns, coefficients = self._expansion()
-        return matrix.product(coefficients, None, columns)
+        return self._committee().sums(self._gram(X), None)
 
     def _values(self, X: Any) -> np.ndarray:
         """Return the only machine's value for each row."""
         return self._in_batches(X, lambda rows: self._sums(rows)[0] + self.intercept_[0])
 
-    def _check_machines(self, n_coefficients: int, n_machines: int) -> None:
-        require_array("support_", self.support_, np.int32, None)
-        n_vectors, n_features = self.support_.size, getattr(self, "n_features_in_", None)
-        require_kernel(
-            self._kernel_, "support_vectors_", self.support_vectors_, (n_vectors, n_features)
-        )
-        _require_matrix("intercept_", self.intercept_, n_machines)
-        _require_matrix("dual_coef_", self.dual_coef_, n_coefficients, n_vectors)
-        if self._kernel_["name"] == "linear":
-            _require_matrix("coef_", self._coef_, n_machines, n_features)
-        elif self._kernel_["name"] == "precomputed":
+    def _check_shapes(self) -> None:
+        counts, n_vectors = self.n_support_.tolist(), self.support_.size
+        n_rivals = max(len(counts) - 1, 1)
+        require(min(counts) >= 0 and sum(counts) == n_vectors, "n_support_ counts support_")
+        require(self.dual_coef_.shape == (n_rivals, n_vectors), "dual_coef_ matches support_")
+        n_machines = n_rivals * (n_rivals + 1) // 2
+        require(self.intercept_.shape == (n_machines,), "each machine has an intercept_")
+        if self._kernel_["name"] == "precomputed":
             require_indices("support_", self.support_, 0, self.n_features_in_)
+        elif not callable(self._kernel_["name"]):
+            shape = n_vectors, self.n_features_in_
+            require(self.support_vectors_.shape == shape, "support_vectors_ matches support_")
         else:
             require(count_rows(self.support_vectors_) == n_vectors, "support_ lists every vector")
 
+    def _n_groups(self) -> int:
+        return 1
+
     def _check_state(self) -> None:
-        self._check_machines(1, 1)
+        require_array("support_", self.support_, np.int32, None)
+        require_array("n_support_", self.n_support_, np.int32, self._n_groups())
+        n_features = getattr(self, "n_features_in_", None)
+        shape = self.support_.size, n_features
+        require_kernel(self._kernel_, "support_vectors_", self.support_vectors_, shape)
+        _require_matrix("intercept_", self.intercept_, None)
+        _require_matrix("dual_coef_", self.dual_coef_, None, None)
+        if self._kernel_["name"] == "linear":
+            _require_matrix("coef_", self._coef_, self.intercept_.size, n_features)
+        self._check_shapes()
 
 
 def _require_matrix(name: str, matrix: Any, *shape: int | None) -> None:

@@ -110,7 +110,8 @@ class OneClassSVM(OutlierMixin, KernelMachine):
             targets, total = np.zeros(weights.size), self.nu * weights.sum()
             if training.origin.any():  # the term that centring took out of a linear kernel
                 targets -= total * linear_sums(training.origin[None], training.centred)[0]
-            self._store_one(training, training.solve(novelty(targets, weights, self.nu)), total)
+            machines = training.solve(novelty(targets, weights, self.nu))
+            self._store(training, machines, weight_sum=total)
         self.offset_ = -self.intercept_
         return self
 

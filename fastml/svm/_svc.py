@@ -1,15 +1,14 @@
 """Support vector classification."""
 
-from collections.abc import Sequence
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 
-from fastml._algorithms.gram import Gram, count_rows
+from fastml._algorithms.gram import count_rows
 from fastml._algorithms.svm import calibration
-from fastml._algorithms.svm.one_vs_one import Committee, lay_out, train_pairs
-from fastml._algorithms.svm.problems import Machine
+from fastml._algorithms.svm.committee import class_pairs
+from fastml._algorithms.svm.pairs import store_if_small, train_pairs
+from fastml._algorithms.svm.problems import Machines
 from fastml._protocol.ecosystem import (
     ClassifierMixin,
     NotFittedError,
@@ -19,7 +18,7 @@ from fastml._protocol.ecosystem import (
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.kernels import check_kernel_input
 from fastml._protocol.parameters import BOOLEAN, CLASS_WEIGHT, RANDOM_STATE, draw_seed, one_of
-from fastml._protocol.state import require, require_array
+from fastml._protocol.state import require
 from fastml._protocol.targets import Labels, check_labels, check_weights
 from fastml.svm._kernel_machine import COST, MACHINE_RULES, KernelMachine, row_costs
 
@@ -164,17 +163,18 @@ class SVC(ClassifierMixin, KernelMachine):
             )
 
         with self._training(X, weights) as training:
-            *_, matrix, settings, advance = training
-            machines = train_pairs(matrix, members, costs, settings, advance)
+            n_machines = len(class_pairs(len(members))) * (
+                1 + calibration.FOLDS * _is_calibrated(self)
+            )
+            matrix, settings = store_if_small(training.matrix, n_machines, training.settings)
+            machines = train_pairs(matrix, members, costs, settings, training.advance)
             self._refuse_inseparable(machines)
-            support, self.n_support_, coefficients, _ = lay_out(machines, codes, len(members))
-            self._store(training, machines, support, coefficients)
-            self.n_iter_ = np.array([machine.n_steps for machine in machines], np.int32)
+            self._store(training, machines, codes)
             self.temperature_ = None
             if _is_calibrated(self):
                 seed = draw_seed(self.random_state)
                 scores = calibration.held_out_scores(
-                    matrix, members, codes, costs, settings, advance, seed
+                    matrix, members, codes, costs, settings, training.advance, seed
                 )
                 self.temperature_ = calibration.fit_temperature(scores, codes, weights)
         return self
@@ -191,22 +191,14 @@ class SVC(ClassifierMixin, KernelMachine):
             raise ValueError(f"class_weight must be finite and not negative; got {factors}.")
         return factors
 
-    def _refuse_inseparable(self, machines: Sequence[Machine]) -> None:
-        if np.inf > self.C:
-            return
-        for pair, machine in zip(combinations(self.classes_.tolist(), 2), machines, strict=True):
-            if not machine.violation < _SEPARATED and machine.n_steps != self.max_iter:
-                raise ValueError(
-                    "C=inf asks for a hard margin, but the classes {!r} and {!r} cannot be "
-                    "separated with this kernel. Use a finite C.".format(*pair)
-                )
-
-    def _committee(self) -> Committee:
-        columns, coefficients = self._expansion()
-        return Committee(columns, self.n_support_, coefficients, self.intercept_)
-
-    def _kernel_sums(self, matrix: Gram) -> np.ndarray:
-        return self._committee().sums(matrix, None)
+    def _refuse_inseparable(self, machines: Machines) -> None:
+        has_failed = (machines.violations > _SEPARATED) & (machines.n_steps != self.max_iter)
+        if np.isinf(self.C) and has_failed.any():
+            pair = self.classes_[np.sort(class_pairs(self.classes_.size)[has_failed.argmax()])]
+            raise ValueError(
+                "C=inf asks for a hard margin, but the classes {!r} and {!r} cannot be separated "
+                "with this kernel. Use a finite C.".format(*pair.tolist())
+            )
 
     def _scores(self, X: Any) -> np.ndarray:
         """Return a score for each checked row and each class."""
@@ -214,13 +206,15 @@ class SVC(ClassifierMixin, KernelMachine):
 
     def _winners(self, X: Any) -> np.ndarray:
         if self._kernel_["name"] == "linear":
-            return self._committee().votes(self._sums(X)).wins.argmax(axis=0)
+            return self._committee().elect(self._sums(X))
         return self._committee().winners(self._gram(X))
 
     @fitted
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the machine's value for two classes, or as `decision_function_shape` says."""
-        self._check_parameters()
+        self._rules["decision_function_shape"].check(
+            "decision_function_shape", self.decision_function_shape
+        )
         if self.classes_.size == 2:
             return self._values(X)
         if self.decision_function_shape == "ovo":
@@ -251,13 +245,10 @@ class SVC(ClassifierMixin, KernelMachine):
         """Return each class's probability. The greatest is that of the predicted class."""
         return np.exp(self.predict_log_proba(X))
 
+    def _n_groups(self) -> int:
+        return self.classes_.size
+
     def _check_state(self) -> None:
-        n_classes = self.classes_.size
-        require(self.classes_.shape == (n_classes,) and n_classes > 1, "there are several classes")
-        self._check_machines(n_classes - 1, n_classes * (n_classes - 1) // 2)
-        require_array("n_support_", self.n_support_, np.int32, n_classes)
-        counts = self.n_support_.tolist()
-        require(
-            min(counts) >= 0 and sum(counts) == self.support_.size, "n_support_ counts support_"
-        )
+        super()._check_state()
+        require(self.classes_.ndim == 1 and self.classes_.size > 1, "there are several classes")
         require(self.temperature_ is None or self.temperature_ > 0, "temperature_ is positive")

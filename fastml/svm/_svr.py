@@ -109,14 +109,14 @@ class SVR(RegressorMixin, KernelMachine):
         level = y[weights.argmax()]
         with self._training(X, weights) as training:
             problem = regression(y - level, row_costs(self.C, weights), self.epsilon)
-            machine = training.solve(problem)
-            is_far_off = not machine.violation <= max(self.tol, 0.01 * np.ptp(problem.targets))
-            if np.isinf(self.C) and is_far_off and machine.n_steps != self.max_iter:
+            machines = training.solve(problem)
+            is_far_off = machines.violations[0] > max(self.tol, 0.01 * np.ptp(problem.targets))
+            if np.isinf(self.C) and is_far_off and machines.n_steps[0] != self.max_iter:
                 raise ValueError(
-                    "C=inf allows no error beyond epsilon, but this kernel cannot fit y so closely. "
-                    "Use a finite C or a larger epsilon."
+                    "C=inf allows no error beyond epsilon, but this kernel cannot fit y so "
+                    "closely. Use a finite C or a larger epsilon."
                 )
-            self._store_one(training, machine)
+            self._store(training, machines)
         self.intercept_ = self.intercept_ + level
         return self
 

@@ -9,12 +9,24 @@ from typing import Any
 from scipy.sparse import issparse
 
 from fastml._algorithms.gram.base import Gram, Groups
-from fastml._algorithms.gram.dense import DenseGram
+from fastml._algorithms.gram.dense import DenseGram, direct_values
 from fastml._algorithms.gram.function import Kernel, far_origin, fit_kernel, shifted
 from fastml._algorithms.gram.sparse import SparseGram, is_mostly_zero
 from fastml._algorithms.gram.stored import StoredGram, call_kernel, count_rows
 
-__all__ = ["Gram", "Groups", "Kernel", "count_rows", "far_origin", "fit_kernel", "gram", "shifted"]
+__all__ = [
+    "Gram",
+    "Groups",
+    "Kernel",
+    "StoredGram",
+    "count_rows",
+    "far_origin",
+    "fit_kernel",
+    "gram",
+    "shifted",
+]
+
+_FEW_ROWS = 3
 
 
 def gram(kernel: Kernel, X: Any, Y: Any = None) -> Gram:
@@ -29,4 +41,6 @@ def gram(kernel: Kernel, X: Any, Y: Any = None) -> Gram:
         return StoredGram(call_kernel(kernel.name, X, Y))
     if issparse(X) or issparse(Y) or is_mostly_zero(kernel, X, Y):
         return SparseGram(kernel, X, Y)
+    if len(X) <= _FEW_ROWS:
+        return StoredGram(direct_values(kernel, X, Y))
     return DenseGram(kernel, X, Y)

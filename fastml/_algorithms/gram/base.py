@@ -97,13 +97,9 @@ class ComputedGram(Gram):
     def diagonal(self) -> np.ndarray:
         """Return each row of X's value with itself."""
         norms, kernel = self._row_norms, self._kernel
-        values = np.ones(norms.size) if kernel.name == "rbf" else kernel.of_products(norms)
-        if not (np.isfinite(values).all() and np.isfinite(norms).all()):
-            raise ValueError(
-                "The kernel's values are not finite: X holds numbers that are too large for it. "
-                "Scale the columns with StandardScaler, or lower gamma or degree."
-            )
-        return values
+        finite_diagonal(norms)
+        is_rbf = kernel.name == "rbf"
+        return np.ones(norms.size) if is_rbf else finite_diagonal(kernel.of_products(norms))
 
     def single_errors(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Return the bounds, unless float32 would lose most digits or leave its range."""
@@ -113,6 +109,16 @@ class ComputedGram(Gram):
         a, b = (_SINGLE_ROUNDOFF * self._kernel.sensitivities(n, self._n_terms) for n in sides)
         limit = 0.05 if self._kernel.name in ("rbf", "sigmoid") else 1e6
         return (a, b) if max(a.max(), b.max()) < limit and self._kernel.gamma < 1e20 else None
+
+
+def finite_diagonal(values: np.ndarray) -> np.ndarray:
+    """Return `values` unless some have overflowed."""
+    if not np.isfinite(values).all():
+        raise ValueError(
+            "The kernel's values are not finite: X holds numbers that are too large for it. "
+            "Scale the columns with StandardScaler, or lower gamma or degree."
+        )
+    return values
 
 
 def panel_rows(dtype: DTypeLike) -> int:

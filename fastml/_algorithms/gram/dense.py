@@ -17,15 +17,27 @@ from fastml._algorithms.gram.function import Kernel, sample_rows, squared_norms
 from fastml._kernels.common.tile import empty_panels, pack_panels
 from fastml._kernels.gram.chunk import Terms
 from fastml._kernels.gram.dense import (
+    add_dot_products,
     dense_matrix,
     dense_product,
-    submatrix_product,
+    squared_distances,
     take_centred,
 )
 from fastml._runtime.pool import per_thread, run_blocks
 
 _CANCELLING = 1e5  # gamma times a squared norm, past which RBF's dot-product form loses digits
 _PACKED_BYTES = 1 << 19  # a product packs its rows in pieces that stay in the cache
+
+
+def direct_values(kernel: Kernel, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """Return the matrix one row at a time, which for a very few rows beats filling a panel."""
+    values = np.zeros((len(X), len(Y)))
+    for row, out in zip(X.astype(np.float64), values, strict=True):
+        if kernel.name == "rbf":
+            squared_distances(Y, row, out)
+        else:
+            add_dot_products(Y, np.arange(len(Y)), row, out)
+    return np.exp(-kernel.gamma * values) if kernel.name == "rbf" else kernel.of_products(values)
 
 
 class DenseGram(ComputedGram):
@@ -40,6 +52,7 @@ class DenseGram(ComputedGram):
         column_norms = row_norms if Y is X else squared_norms(Y, self._origin)
         self._by_differences = None
         if kernel.name == "rbf" and kernel.gamma * float(column_norms.max(initial=0)) > _CANCELLING:
+            # With no norms, `single_errors` also declines float32.
             self._by_differences, self._origin = True, np.zeros(X.shape[1])
             row_norms, column_norms = np.zeros(len(X)), np.zeros(len(Y))
         super().__init__(kernel, (row_norms, column_norms), X.shape[1])
@@ -107,7 +120,7 @@ class DenseGram(ComputedGram):
     def _sum_linear(self, rows: np.ndarray, columns: np.ndarray, weights: Any, out: Any) -> None:
         normal = np.einsum("i,ij->j", weights, self._Y[columns], dtype=np.float64)
         run_blocks(
-            lambda a, b: submatrix_product(self._X, rows[a:b], None, normal, out[a:b]),
+            lambda a, b: add_dot_products(self._X, rows[a:b], normal, out[a:b]),
             rows.size,
             normal.size / 4,
         )

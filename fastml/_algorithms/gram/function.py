@@ -108,12 +108,16 @@ def far_origin(X: Any) -> np.ndarray:
 
     Such columns have few zeros, so moving them keeps a sparse matrix sparse.
     """
-    sample, origin = sample_rows(X), np.zeros(X.shape[1])
-    columns = slice(None)
+    origin, columns = np.zeros(X.shape[1]), np.arange(X.shape[1])
     if sparse.issparse(X):
-        columns = sample.indices[: sample.indptr[min(1, X.shape[0])]]
-        sample = sample[:, columns].toarray()
-    if len(sample):
+        picks = sample_rows(np.arange(X.shape[0]))
+        for row in picks[:8]:  # this soon leaves no columns in text
+            stored = X.indices[X.indptr[row] : X.indptr[row + 1]]
+            columns = np.intersect1d(columns, stored, assume_unique=True) if row else stored
+        sample = X[picks][:, columns].toarray() if columns.size else np.empty((0, 0))
+    else:
+        sample = sample_rows(X)
+    if sample.size:
         mean = sample.mean(axis=0, dtype=np.float64)
         origin[columns] = np.where(abs(mean) > _FAR * abs(sample - mean).max(axis=0), mean, 0)
     return origin

@@ -1,4 +1,4 @@
-"""A kernel matrix that the user computed, or whose function the user wrote."""
+"""A kernel matrix that is stored whole: precomputed, made by a user's function, or small."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from fastml._algorithms.gram.base import Gram, RowWriter
+from fastml._algorithms.gram.base import Gram, RowWriter, empty_chunk, finite_diagonal, panel_rows
 from fastml._kernels.gram.chunk import Terms
-from fastml._kernels.gram.dense import submatrix_product
+from fastml._kernels.gram.stored import stored_matrix, stored_product
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_blocks
 
@@ -46,12 +46,12 @@ class StoredGram(Gram):
     entry_ns = 1.0
 
     def __init__(self, values: np.ndarray) -> None:
-        self._values = values
+        self.values = values
         self.shape = values.shape[0], values.shape[1]
 
     def diagonal(self) -> np.ndarray:
         """Return the diagonal of a square matrix."""
-        return self._values.diagonal().astype(np.float64)
+        return finite_diagonal(self.values.diagonal().astype(np.float64))
 
     def single_errors(self) -> None:
         """Return None: narrowing stored values would save nothing."""
@@ -60,16 +60,20 @@ class StoredGram(Gram):
         """Prepare to copy rows."""
 
         def write(rows: np.ndarray, out: np.ndarray) -> None:
-            for row, place in zip(rows.tolist(), out, strict=True):
-                place[:] = self._values[row].take(columns)
+            run_blocks(
+                lambda a, b: stored_matrix(self.values, rows[a:b], columns, out[a:b]),
+                rows.size,
+                columns.size * self.entry_ns,
+            )
 
         return write
 
     def _sum_terms(self, rows: np.ndarray, columns: np.ndarray, terms: Terms, out: Any) -> None:
-        def add(start: int, stop: int) -> None:
-            for (group, row), output in np.ndenumerate(terms.outputs):
-                part = slice(*terms.starts[group : group + 2])
-                weights, sums = terms.coefficients[row, part], out[output, start:stop]
-                submatrix_product(self._values, rows[start:stop], columns[part], weights, sums)
+        dtype = terms.coefficients.dtype
 
-        run_blocks(add, rows.size, terms.coefficients.size / 2)
+        def add(start: int, stop: int) -> None:
+            chunk = empty_chunk(dtype)
+            chunk[:] = 0  # spare lanes must not hold subnormal numbers, which are slow
+            stored_product(self.values, rows[start:stop], columns, chunk, terms, out, start)
+
+        run_blocks(add, rows.size, columns.size * self.entry_ns, multiple_of=panel_rows(dtype))

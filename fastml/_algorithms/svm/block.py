@@ -10,9 +10,8 @@ from fastml._kernels.svm import smo
 from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import checkpoint
 
-_PADDING = 64  # a multiple of every CPU's vector and panel
+PADDING = 64  # a multiple of every CPU's vector and panel
 _POSITIONS_PER_CALL = 1 << 28  # steps times rows, between two chances to interrupt
-_TIGHTENING = 0.5  # admitted rows are solved to this share of the whole block's violation
 _MOST_NEWTON_ROWS = 2000
 
 
@@ -26,7 +25,7 @@ class Cache:
     def most_rows(self, dtype: type) -> int:
         """Return the size of the largest block whose whole matrix fits."""
         n_rows = int((self._most_bytes / np.dtype(dtype).itemsize) ** 0.5)
-        return max(n_rows - n_rows % _PADDING, _PADDING)
+        return max(n_rows - n_rows % PADDING, PADDING)
 
     def square(self, size: int, dtype: type) -> np.ndarray:
         """Return a square array, which overwrites the last one."""
@@ -65,7 +64,7 @@ class Block:
         dtype: type,
     ) -> None:
         n = rows.size
-        size = n + -n % _PADDING
+        size = n + -n % PADDING
         self._box, self.weights, self._gradient = box, weights, gradient
         self._before = weights.copy()
         self._batch_rows = matrix.gram.batch_rows
@@ -88,15 +87,14 @@ class Block:
             checkpoint()
             first = self._n_admitted
             room = min(first + self._batch_rows * (1 + first // 256), size)
-            stop, violation = smo.admit(
+            stop, goal = smo.admit(
                 table, slots, self._admitted, first, room, top, bottom, tolerance
             )
-            if not violation > tolerance:
+            if goal < 0:
                 break
-            goal = tolerance
             if stop > first:
                 self._write_rows(self._rows[self._admitted[first:stop]], self._cache[first:stop])
-                self._n_admitted, goal = stop, max(tolerance, _TIGHTENING * violation)
+                self._n_admitted = stop
             allowed = min(most_steps - n_steps, _POSITIONS_PER_CALL // size)
             taken, top, bottom = smo.take_steps(*state, goal, allowed)
             if taken == 0 and stop == first:

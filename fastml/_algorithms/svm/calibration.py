@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastml._algorithms.svm.block import Matrix
+from fastml._algorithms.svm.committee import Committee
 from fastml._algorithms.svm.dual import Settings
-from fastml._algorithms.svm.one_vs_one import Committee, lay_out, train_pairs
+from fastml._algorithms.svm.pairs import train_pairs
 from fastml._runtime.progress import Advance
 
-_FOLDS = 5
+FOLDS = 5
 _LOG_RANGE = 9.0  # of the temperature, either side of one
-_BISECTIONS = 30
+_BISECTIONS = 16
 
 
 def class_scores(committee: Committee, sums: np.ndarray) -> np.ndarray:
@@ -42,13 +43,11 @@ def held_out_scores(
     rng, folds = np.random.default_rng(seed), np.full(codes.size, -1)
     shuffled = [rng.permutation(rows) for rows in members if rows.size > 1]
     order = np.concatenate([np.empty(0, np.intp), *shuffled])
-    folds[order] = np.arange(order.size) % _FOLDS
+    folds[order] = np.arange(order.size) % FOLDS
     scores = np.zeros((codes.size, len(members)))
-    for fold in range(min(_FOLDS, order.size)):
+    for fold in range(min(FOLDS, order.size)):
         kept = [rows[folds[rows] != fold] for rows in members]
-        committee = lay_out(
-            train_pairs(matrix, kept, costs, settings, advance), codes, len(members)
-        )
+        committee = Committee.of(train_pairs(matrix, kept, costs, settings, advance), codes)
         held_out = np.flatnonzero(folds == fold)
         for rows in np.array_split(
             held_out, 1 + held_out.size * committee.intercepts.size // 2**22

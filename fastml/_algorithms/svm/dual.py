@@ -15,16 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._algorithms.svm.block import Block, Cache, Matrix
-from fastml._kernels.svm.smo import Box, find_slopes
+from fastml._kernels.svm.smo import Box, find_slopes, judge
 from fastml._runtime.progress import Advance
 
-_SAFETY = 0.9  # aim below tol, so that rounding seldom forces another round
-_SMALLEST_BLOCK = 1280
+UNLIMITED = 2**62
+SAFETY = 0.9  # aim below tol, so that rounding seldom forces another round
+USUAL_BLOCK = 1280
 _BLOCK_REDUCTION = 0.2  # a block is solved to this share of the active rows' violation
 _IDLE_MARGIN = 0.25  # of the violation: rows this far on their safe side are shrunk
 # Steps for each row of a block, after which Newton's method gets as much time. While that gains
 # more than the steps did, they are cut short sooner.
-_STINT = 40
+STINT = 40
 _BLOCK_EFFORT = 5000  # the steps that take as long as setting up a block
 _SINGLE_RESOLUTION = 1e-6
 
@@ -41,12 +42,12 @@ class Problem(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """An estimator's options. `max_iter` is negative for no limit; `cache_size` is in MB."""
+    """An estimator's options. `max_iter` is UNLIMITED if the user set none."""
 
     tol: float
     max_iter: int
     shrinking: bool
-    cache_size: float
+    cache_bytes: float
 
 
 class Solution(NamedTuple):
@@ -79,18 +80,12 @@ class _Slopes(NamedTuple):
         margin = _IDLE_MARGIN * self.violation
         return (self.rises < self.middle - margin) & (self.falls > self.middle + margin)
 
-    def intercept(self) -> float:
-        """Return the mean slope of the free rows, or else the middle of the range that is left."""
-        free = self.rises[self.rises == self.falls]
-        ends = [end for end in (self.top, self.bottom) if abs(end) < np.inf]
-        return float(free.sum() / free.size if free.size else sum(ends) / max(len(ends), 1))
-
     def choose(self, usual: int, most: int) -> np.ndarray | None:
         """Return a mask of the next block: the free rows, and violators. None means all rows."""
         if self.rises.size <= min(2 * usual, most):
             return None
         chosen = self.rises == self.falls
-        n_free = np.count_nonzero(chosen)
+        n_free = int(np.count_nonzero(chosen))
         size = min(max(usual, 3 * n_free // 2), most)
         if self.rises.size <= min(1.5 * size, most):
             return None
@@ -98,12 +93,12 @@ class _Slopes(NamedTuple):
             chosen[:] = False
         for slack, n_sides in (self.middle - self.rises, 2), (self.falls - self.middle, 1):
             slack[chosen] = np.inf
-            count = (size - np.count_nonzero(chosen)) // n_sides
+            count = int(size - np.count_nonzero(chosen)) // n_sides
             # On noisy data the worst violators are all alike, and few can move before the rest
             # are satisfied. So most of the block is an even sample of the worse half.
             n_worst = count // 4
             n_sampled = count - n_worst
-            stride = max(np.count_nonzero(slack < 0) // (2 * count), 1)
+            stride = max(int(np.count_nonzero(slack < 0)) // (2 * count), 1)
             pool = np.argpartition(slack, n_worst + n_sampled * stride)
             pool = pool[: n_worst + n_sampled * stride]
             pool = pool[np.argpartition(slack[pool], n_worst)]
@@ -124,10 +119,11 @@ class Solver:
         self._weights = problem.start.copy()
         self._gradient = problem.targets.copy()  # targets - K @ weights
         self._n_steps = 0
-        self._stint: float = _STINT
-        self._most_steps = settings.max_iter if settings.max_iter >= 0 else 2**62
+        self._stint: float = STINT
         # The effort, in steps, after which a problem without max_iter counts as hopeless.
-        self._patience = 10**7 + 1000 * problem.rows.size if settings.max_iter < 0 else np.inf
+        self._patience = (
+            10**7 + 1000 * problem.rows.size if settings.max_iter == UNLIMITED else np.inf
+        )
 
         self._largest_target = abs(problem.targets).max(initial=0)
         # In float32, the kernel value of two rows is right to within the sum of their entry errors.
@@ -145,21 +141,21 @@ class Solver:
         best = np.inf
         while True:
             self._descend()
-            slopes = self._verify()
-            if slopes.violation <= self._settings.tol or not self._may_step():
+            self._verify()
+            violation, intercept = judge(self._box, self._weights, self._gradient)
+            if violation <= self._settings.tol or not self._may_step():
                 break
-            if slopes.violation < best / 2:
-                best = slopes.violation
+            if violation < best / 2:
+                best = violation
             elif self._dtype is np.float32:
                 self._widen()
                 best = np.inf
             else:
                 break
-        violation = max(slopes.violation, 0.0) if np.isfinite(self._gradient).all() else np.inf
-        return Solution(self._weights, slopes.intercept(), violation, self._n_steps)
+        return Solution(self._weights, intercept, violation, self._n_steps)
 
     def _may_step(self) -> bool:
-        return self._n_steps < self._most_steps and self._patience > 0
+        return self._n_steps < self._settings.max_iter and self._patience > 0
 
     def _slopes(self, positions: np.ndarray) -> _Slopes:
         rises, falls = np.empty(positions.size), np.empty(positions.size)
@@ -176,12 +172,12 @@ class Solver:
         if self._dtype is np.float64:
             terms = abs(self._matrix.diagonal[self._problem.rows] * self._weights)
             resolution = 1e-15 * (self._largest_target + terms.max(initial=0))
-        return max(_SAFETY * self._settings.tol, resolution)
+        return max(SAFETY * self._settings.tol, resolution)
 
     def _descend(self) -> None:
         """Solve blocks until no row violates, as far as the working precision can tell."""
         # Costly kernel values favour large blocks, whose cached rows serve more steps.
-        usual = max(_SMALLEST_BLOCK, int(500 * self._matrix.gram.entry_ns))
+        usual = max(USUAL_BLOCK, int(500 * self._matrix.gram.entry_ns))
         active = self._everyone
         shrunk: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and the weights when they left
         while self._may_step():
@@ -231,12 +227,12 @@ class Solver:
             self._matrix, rows, box, self._weights[members], gradient, self._cache, self._dtype
         )
         stint = int(self._stint * members.size)
-        n_steps = block.solve(tolerance, min(stint, self._most_steps - self._n_steps))
+        n_steps = block.solve(tolerance, min(stint, self._settings.max_iter - self._n_steps))
         if n_steps == stint:
             pairwise_gain = block.gain()
-            self._patience -= block.accelerate(_STINT * members.size) + _BLOCK_EFFORT
+            self._patience -= block.accelerate(STINT * members.size) + _BLOCK_EFFORT
             is_crawling = block.gain() > 2 * pairwise_gain
-            self._stint = max(self._stint / 4, 1) if is_crawling else min(2 * self._stint, _STINT)
+            self._stint = max(self._stint / 4, 1) if is_crawling else min(2 * self._stint, STINT)
         self._n_steps += n_steps
         self._patience -= n_steps
         self._advance(n_steps)
@@ -270,8 +266,8 @@ class Solver:
         self._gradient[positions] = self._problem.targets[positions] - exact
         self._errors[positions] = 0
 
-    def _verify(self) -> _Slopes:
-        """Return all slopes, after recomputing in float64 each one that could be an extreme."""
+    def _verify(self) -> None:
+        """Recompute in float64 each gradient that could give the greatest rise or least fall."""
         doubtful = self._everyone
         if self._dtype is np.float32:
             errors, entries, travel = self._errors, self._entry_errors, self._travel
@@ -282,4 +278,3 @@ class Solver:
             is_doubtful |= falls - errors <= (falls + errors).min(initial=np.inf)
             doubtful = is_doubtful.nonzero()[0]
         self._recompute(doubtful)
-        return self._slopes(self._everyone)

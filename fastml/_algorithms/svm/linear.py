@@ -1,27 +1,25 @@
 """Machines with a linear kernel, each of which collapses to one hyperplane."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.svm.problems import Machine
+from fastml._algorithms.svm.committee import Committee
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_blocks
 
+_FEW_CELLS = 100_000  # making these dense is quicker than transposing the normals
+
 
 def hyperplanes(
-    machines: Sequence[Machine], centred: Any, origin: np.ndarray, weight_sum: float
+    committee: Committee, centred: Any, origin: np.ndarray, weight_sum: float
 ) -> tuple[Any, np.ndarray]:
     """Return the normals of machines trained on X - origin, and what to add to their intercepts.
 
     Each machine's weights add up to `weight_sum`. The normals are sparse if X is.
     """
-    supports, weights, *_ = zip(*machines, strict=True)
-    starts = np.cumsum([0, *map(len, supports)])
-    parts = np.concatenate(weights), np.concatenate(supports), starts
-    normals = sparse.csr_array(parts, (len(machines), centred.shape[0])) @ centred
+    normals = committee.normals(centred[committee.columns]).reshape(-1, centred.shape[1])
     if weight_sum and origin.any():
         normals = normals + weight_sum * origin
     if sparse.issparse(centred):
@@ -32,6 +30,8 @@ def hyperplanes(
 
 def linear_sums(normals: Any, X: Any) -> np.ndarray:
     """Return normals @ X.T as a dense array."""
+    if sparse.issparse(normals) and X.shape[0] * X.shape[1] <= _FEW_CELLS:
+        return normals @ (X.toarray() if sparse.issparse(X) else X).T
     if sparse.issparse(X) or sparse.issparse(normals):
         sums = X @ normals.T
         return (sums.toarray() if sparse.issparse(sums) else sums).T

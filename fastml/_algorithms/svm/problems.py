@@ -1,27 +1,11 @@
-"""Classification, regression and novelty detection as dual problems, and solving many at once."""
-
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+"""Classification, regression and novelty detection as dual problems."""
 
 import numpy as np
 
 from fastml._algorithms.svm.block import Cache, Matrix
 from fastml._algorithms.svm.dual import Problem, Settings, Solver
-from fastml._runtime.memory import memory_limit
-from fastml._runtime.pool import available_threads, checkpoint, run_tasks
+from fastml._kernels.svm.pairs import Machines
 from fastml._runtime.progress import Advance
-
-_CACHE_SHARES = 4  # so many machines can always be solved side by side
-
-
-class Machine(NamedTuple):
-    """K[:, support] @ weights + intercept, and how well it was solved."""
-
-    support: np.ndarray
-    weights: np.ndarray
-    intercept: float
-    violation: float
-    n_steps: int
 
 
 def classification(positive: np.ndarray, negative: np.ndarray, costs: np.ndarray) -> Problem:
@@ -48,35 +32,16 @@ def novelty(targets: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
     return Problem(rows, targets[rows], np.zeros(rows.size), high, 0.0, start)
 
 
-def solve_all(
-    matrix: Matrix,
-    problems: Sequence[Callable[[], Problem]],
-    most_rows: int,
-    settings: Settings,
-    advance: Advance,
-) -> list[Machine]:
-    """Solve problems of up to `most_rows` rows, as many at a time as the cache has room for.
+def no_machines(n_rivals: int, n_rows: int, n_machines: int) -> Machines:
+    """Return room for machines, none of which is solved."""
+    violations, n_steps = np.full(n_machines, np.inf), np.zeros(n_machines, np.intp)
+    return Machines(np.zeros((n_rivals, n_rows)), np.zeros(n_machines), violations, n_steps)
 
-    A problem's share of the cache shapes its blocks, so that share is the same on any machine.
-    """
-    budget = min(settings.cache_size * 2**20, memory_limit() / 2)
-    share = min(budget / min(len(problems), _CACHE_SHARES), 8 * (most_rows + 64) ** 2)
-    n_lanes = min(available_threads(), len(problems), int(budget / share))
-    waiting = iter(range(len(problems)))
-    machines: dict[int, Machine] = {}
 
-    def work(lane: int) -> None:
-        cache = Cache(share)
-        for number in waiting:
-            checkpoint()
-            problem = problems[number]()
-            weights, intercept, violation, n_steps = Solver(
-                matrix, problem, settings, cache, advance
-            ).solve()
-            used = np.flatnonzero(weights)
-            machines[number] = Machine(
-                problem.rows[used], weights[used], intercept, violation, n_steps
-            )
-
-    run_tasks(work, n_lanes, total_ns=len(problems) * most_rows**2 * matrix.gram.entry_ns)
-    return [machines[number] for number in range(len(problems))]
+def solve_one(matrix: Matrix, problem: Problem, settings: Settings, advance: Advance) -> Machines:
+    """Return the machine of a lone problem."""
+    solution = Solver(matrix, problem, settings, Cache(settings.cache_bytes), advance).solve()
+    machines = no_machines(1, matrix.diagonal.size, 1)
+    machines.coefficients[0, problem.rows] = solution.weights
+    _, machines.intercepts[0], machines.violations[0], machines.n_steps[0] = solution
+    return machines

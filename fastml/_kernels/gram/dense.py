@@ -113,16 +113,10 @@ def dense_product(
 
 
 @kernel(fastmath=REORDER)
-def submatrix_product(
-    matrix: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray | None,
-    vector: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Add matrix[rows][:, columns] @ vector to `out`. None stands for all columns."""
+def add_dot_products(X: np.ndarray, rows: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+    """Add X[rows] @ vector to `out`."""
     for position in range(rows.size):
         row, total = rows[position], 0.0
-        for k in range(vector.size):
-            total += matrix[row, k if columns is None else columns[k]] * vector[k]
+        for feature in range(vector.size):
+            total += X[row, feature] * vector[feature]
         out[position] += total

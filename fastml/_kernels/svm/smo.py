@@ -56,6 +56,27 @@ def find_slopes(
 
 
 @kernel
+def judge(box: Box, weights: np.ndarray, gradient: np.ndarray) -> tuple[float, float]:
+    """Return the violation of the KKT conditions, and the intercept.
+
+    That is the mean slope of the free rows, or else the middle of the range that is left.
+    """
+    top, bottom, total, n_free = -np.inf, np.inf, 0.0, 0
+    for row in range(weights.size):
+        if not abs(gradient[row]) < np.inf:
+            return np.inf, np.nan
+        rise, fall = _offsets(box, row, weights[row])
+        top, bottom = max(top, gradient[row] + rise), min(bottom, gradient[row] + fall)
+        if rise == fall:
+            total, n_free = total + gradient[row] + rise, n_free + 1
+    if n_free == 0:
+        for end in top, bottom:
+            if abs(end) < np.inf:
+                total, n_free = total + end, n_free + 1
+    return max(top - bottom, 0.0), total / max(n_free, 1)
+
+
+@kernel
 def fill_table(box: Box, weights: np.ndarray, gradient: np.ndarray, table: np.ndarray) -> None:
     """Start a block's table with every row waiting. Its spare columns never take part."""
     for row in range(table.shape[1]):
@@ -178,7 +199,7 @@ def admit(
     """Admit the worst waiting rows as admitted[first:stop], unless the block meets `tolerance`.
 
     `top` and `bottom` are the extreme slopes of the rows admitted before. Returns how many rows are
-    now admitted, and the whole block's violation.
+    now admitted, and the violation to which they are to be solved next: negative if none is left.
     """
     violation, count = -np.inf, first
     for round_ in range((stop - first + 1) // 2 + 1):
@@ -199,7 +220,9 @@ def admit(
                 count += 1
         if count == before:
             break
-    return count, violation
+    if not violation > tolerance:
+        return count, -1.0
+    return count, max(tolerance, violation / 2) if count > first else tolerance
 
 
 @kernel
