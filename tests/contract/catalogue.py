@@ -41,6 +41,7 @@ class Case:
 
     estimator: Any
     expected_failures: dict[str, str] = field(default_factory=dict)  # scikit-learn's check: why
+    own_data: Any = None  # makes n rows, for an estimator that takes tokens rather than features
 
     def __str__(self):
         return "".join(repr(self.estimator).split())
@@ -52,6 +53,8 @@ class Case:
 
     def data(self, n_rows=90):
         """Return X and y that the estimator can fit. X holds small whole numbers."""
+        if self.own_data:
+            return self.own_data(n_rows), np.ones(n_rows)
         rng, tags = np.random.default_rng(0), get_tags(self.estimator)
         y = np.arange(n_rows) % 3
         X = np.rint(abs(12 + 4 * rng.normal(size=(n_rows, 5)) + 5 * np.eye(3, 5)[y]))
@@ -69,6 +72,7 @@ def _cases():
 
 
 CASES = _cases()
+MATRIX_CASES = [case for case in CASES if not case.own_data]
 
 
 def answers(model, X):

@@ -17,10 +17,18 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastml
 from fastml._protocol.estimator import Estimator
-from tests.contract.catalogue import CASES, ESTIMATORS, METHODS, answers, assert_same_answers
+from tests.contract.catalogue import (
+    CASES,
+    ESTIMATORS,
+    MATRIX_CASES,
+    METHODS,
+    answers,
+    assert_same_answers,
+)
 from tests.processes import in_fork
 
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
+each_matrix_case = pytest.mark.parametrize("case", MATRIX_CASES, ids=str)
 each_sparse_case = pytest.mark.parametrize(
     "case", [case for case in CASES if get_tags(case.estimator).input_tags.sparse], ids=str
 )
@@ -32,7 +40,7 @@ FAILURES = {str(case.estimator): case.expected_failures for case in CASES}
 
 @pytest.mark.filterwarnings("ignore")  # the checks provoke warnings, and catch those they test
 @parametrize_with_checks(
-    [case.estimator for case in CASES],
+    [case.estimator for case in MATRIX_CASES],
     expected_failed_checks=lambda estimator: FAILURES.get(str(estimator), {}),
     xfail_strict=False,
 )
@@ -78,7 +86,7 @@ def test_every_parameter_is_checked(case):
             model.fit(*case.data())
 
 
-@each_case
+@each_matrix_case
 def test_bad_input_gets_a_clear_error(case):
     X, y = case.data()
     spoilt = {"0 sample": X[:0], "0 feature": X[:, :0], "2D array": X[:, 0]}
@@ -121,7 +129,7 @@ def test_a_failed_or_interrupted_fit_changes_nothing(case, monkeypatch):
         for estimator in fresh, model:
             with pytest.raises(KeyboardInterrupt):
                 estimator.fit(X[::2, :3], y[::2])
-            with pytest.raises(ValueError, match="infinity"):
+            with pytest.raises(ValueError, match=None if case.own_data else "infinity"):
                 estimator.fit(pd.DataFrame({"other": X[:, 0] + np.inf}), y)
 
     assert vars(fresh).keys() == vars(case.new()).keys()
@@ -155,7 +163,7 @@ FORMS = {
 }
 
 
-@each_case
+@each_matrix_case
 def test_every_form_of_the_same_data_gives_the_same_answers(case):
     X, y = case.data()
     expected = answers(case.new().fit(X, y), X)
@@ -185,9 +193,8 @@ def test_sparse_input_may_have_wide_or_unsorted_indices_but_not_wrong_ones(case)
 @pytest.mark.usefixtures("four_cores")
 def test_the_thread_count_changes_no_bit(case):
     X, y = case.data(3000)
-    X += np.random.default_rng(1).random(X.shape) * (
-        not get_tags(case.new()).input_tags.categorical
-    )
+    if not get_tags(case.new()).input_tags.categorical:
+        X += np.random.default_rng(1).random(X.shape)
 
     def run(threads):
         with fastml.set_threads(threads):

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 def inputs(case):
     X, y = case.data()
-    yield pd.DataFrame(X, columns=list("abcde")), y
+    yield pd.DataFrame(X, columns=None if case.own_data else list("abcde")), y
     if get_tags(case.estimator).input_tags.sparse:
         yield sparse.csr_array(X), y
 
