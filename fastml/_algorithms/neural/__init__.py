@@ -1,0 +1,1 @@
+"""Neural networks: their layout, training loops and prediction."""

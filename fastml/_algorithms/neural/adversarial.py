@@ -1,0 +1,65 @@
+"""Trains a generator against a discriminator (Goodfellow et al., 2014).
+
+The discriminator sees real and generated rows through noise that fades as training goes on, which
+keeps the generator from dropping modes (Sønderby et al., 2017).
+"""
+
+import numpy as np
+
+from fastml._algorithms.neural.network import Layer, lay_out, predict
+from fastml._algorithms.neural.solvers import Settings, cosine, glorot_start, require_finite
+from fastml._algorithms.neural.trainer import Data, Trainer
+from fastml._runtime.progress import Advance
+
+_REAL, _FAKE = 0, 1
+
+
+def train_generator(
+    X: np.ndarray,
+    weights: np.ndarray,
+    n_latent: int,
+    layers: tuple[Layer, ...],
+    noise: float,
+    settings: Settings,
+    rng: np.random.Generator,
+    advance: Advance,
+) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
+    """Return the generator's weights and biases, and both networks' losses at each step.
+
+    The discriminator has the generator's hidden layers. `settings.max_iter` counts steps.
+    """
+    dtype, size, rule = X.dtype, settings.batch_size, settings.rule()
+    judging = (("noise", noise, "identity"), *layers[:-1], ("dense", 1, "logistic"))
+    generator, judge = lay_out((1, 1, n_latent), layers), lay_out((1, 1, X.shape[1]), judging)
+    both = lay_out((1, 1, n_latent), layers + judging)
+    parameters = np.concatenate([glorot_start(net, rng, dtype) for net in (generator, judge)])
+    generating, discriminating = np.split(parameters, [generator.n_parameters])
+    coefs, intercepts = generator.split(generating)
+
+    shown, latent = np.empty((2 * size, X.shape[1]), dtype), np.empty((size, n_latent), dtype)
+    targets, codes = np.array([[1], [0]], dtype), np.array([_REAL, _FAKE], np.int32).repeat(size)
+    order, ones = np.arange(2 * size), np.ones(2 * size)
+    moments = [np.zeros((2, part.size), dtype) for part in (discriminating, generating)]
+    telling = Data(shown, targets, codes, ones)
+    teller = Trainer(judge, discriminating, moments[0], telling, rule, 2 * size)
+    # The generator learns through the frozen discriminator, with its rows labelled as real.
+    fooling = Data(latent, targets, codes[:size], ones)
+    forger = Trainer(both, parameters, moments[1], fooling, rule, size)
+
+    bounds = np.cumsum(weights)
+    losses = np.empty((settings.max_iter, 2))
+    for step in range(settings.max_iter):
+        fading = cosine(step / settings.max_iter)
+        rate, seed = settings.learning_rate_init * fading, int(rng.integers(2**32))
+        teller.model.layers["amount"][0] = noise * fading**2
+        forger.model.layers["amount"][len(layers)] = noise * fading**2
+        rows = bounds.searchsorted(rng.random(size) * bounds[-1], side="right")
+        np.take(X, rows, axis=0, out=shown[:size], mode="clip")
+        rng.standard_normal(dtype=dtype, out=latent)
+        shown[size:] = predict(generator, coefs, intercepts, latent)
+        losses[step, 1] = teller.run(order, rate, seed)[0]
+        losses[step, 0] = forger.run(order[:size], rate, seed)[0]
+        require_finite(losses[step])
+        advance(1)
+    require_finite(generating)
+    return *generator.split(generating.copy()), losses

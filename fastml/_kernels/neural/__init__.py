@@ -1,0 +1,1 @@
+"""The layer engine: products, layers, losses and the training step."""

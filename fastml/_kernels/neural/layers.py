@@ -1,0 +1,204 @@
+"""The forward and backward pass of each kind of layer, on a few rows at a time.
+
+Arrays are flat. A row is an image stored as (height, width, channel), or a plain vector, which is
+an image of one pixel. A layer slides a window over it; a dense layer's window is the whole row.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastml._kernels.common import simd
+from fastml._kernels.common.csr import Csr
+from fastml._kernels.neural.activations import activate
+from fastml._kernels.neural.product import multiply
+from fastml._kernels.neural.spans import clear, part, put, take
+from fastml._runtime.jit import inline, kernel
+
+PRODUCT, PAD, MAX_POOL, AVERAGE_POOL, DROPOUT, NOISE = range(6)
+
+LAYER = np.dtype(
+    [
+        ("kind", np.int64),
+        ("activation", np.int64),
+        ("amount", np.float64),  # dropout's rate, or the standard deviation of noise
+        ("n_in", np.int64),  # values in a row
+        ("n_out", np.int64),
+        ("n_windows", np.int64),  # in a row
+        ("n_taps", np.int64),  # values that a window reads for each of its outputs
+        ("span", np.int64),  # consecutive taps that lie side by side
+        ("width", np.int64),  # outputs of a window
+        # Starts in the table of offsets: of each window's corner, of each tap from the corner, of
+        # the multiples of `width`, and of 0, 1, 2, ...
+        ("corners", np.int64),
+        ("taps", np.int64),
+        ("lines", np.int64),
+        ("units", np.int64),
+        ("weights", np.int64),  # start among the parameters of the weights, which the biases follow
+        ("n_weights", np.int64),
+        ("n_biases", np.int64),
+    ]
+)
+
+
+@kernel
+def forward(
+    layer: Any,
+    offsets: np.ndarray,
+    x: np.ndarray,
+    weights: np.ndarray,
+    bias: np.ndarray,
+    out: np.ndarray,
+    panel: np.ndarray,
+) -> None:
+    """Write the outputs of a product, padding or pooling layer for the rows x."""
+    corners = part(offsets, layer.corners, x.size // layer.n_in * layer.n_windows)
+    taps, width = part(offsets, layer.taps, layer.n_taps), layer.width
+    if layer.kind == PRODUCT:
+        lines = part(offsets, layer.lines, corners.size)
+        multiply((x, corners, taps), (weights, width, 1), bias, (out, lines, width), False, panel)
+        activate(layer.activation, out, width)
+    else:
+        _pool(layer.kind, corners, taps, width, x, out)
+
+
+@inline
+def backward(
+    layer: Any,
+    offsets: np.ndarray,
+    x: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+    out_deltas: np.ndarray,
+    x_deltas: np.ndarray,
+    gradient: np.ndarray,
+    adds: bool,
+    panel: np.ndarray,
+) -> None:
+    """Write `x_deltas`, and write or add to the weights' `gradient`. Either may be empty."""
+    corners = part(offsets, layer.corners, x.size // layer.n_in * layer.n_windows)
+    taps, width = part(offsets, layer.taps, layer.n_taps), layer.width
+    clear(x_deltas)
+    if layer.kind != PRODUCT:
+        if x_deltas.size:
+            _unpool(layer.kind, corners, taps, width, x, out, out_deltas, x_deltas)
+        return
+    no_bias = part(weights, 0, 0)
+    if gradient.size:
+        into = gradient, part(offsets, layer.lines, taps.size), width
+        multiply((x, taps, corners), (out_deltas, width, 1), no_bias, into, adds, panel)
+    left = out_deltas, part(offsets, layer.lines, corners.size), part(offsets, layer.units, width)
+    for tap in range(0, taps.size if x_deltas.size else 0, layer.span):
+        transposed = part(weights, tap * width, weights.size), 1, width
+        into = part(x_deltas, taps[tap], x_deltas.size), corners, layer.span
+        multiply(left, transposed, no_bias, into, True, panel)
+
+
+@inline
+def sum_rows(rows: np.ndarray, sums: np.ndarray, adds: bool) -> None:
+    """Set `sums` to the sum of rows as wide as itself, or add that to it."""
+    for j in range(0, sums.size, simd.LANES):
+        n = sums.size - j
+        total = take(sums, j, n if adds else 0)
+        for start in range(j, rows.size, sums.size):
+            total += take(rows, start, n)
+        put(sums, j, n, total)
+
+
+@inline
+def _pool(
+    kind: int, corners: np.ndarray, taps: np.ndarray, width: int, x: np.ndarray, out: np.ndarray
+) -> None:
+    """Reduce each window, channel by channel. Padding instead moves each line to its corner."""
+    if kind == PAD:
+        clear(out)
+    for window in range(corners.size):
+        for j in range(0, width, simd.LANES):
+            n, corner, line = width - j, corners[window] + j, window * width + j
+            value = take(x, line if kind == PAD else corner, n)
+            for tap in range(1, taps.size):
+                other = take(x, corner + taps[tap], n)
+                value = simd.maximum(value, other) if kind == MAX_POOL else value + other
+            if kind == AVERAGE_POOL:
+                value /= taps.size
+            put(out, corner if kind == PAD else line, n, value)
+
+
+@inline
+def _unpool(
+    kind: int,
+    corners: np.ndarray,
+    taps: np.ndarray,
+    width: int,
+    x: np.ndarray,
+    out: np.ndarray,
+    out_deltas: np.ndarray,
+    x_deltas: np.ndarray,
+) -> None:
+    """Send deltas back through `_pool`. Of equal maxima, the first gets all."""
+    for window in range(corners.size):
+        for j in range(0, width, simd.LANES):
+            n, corner, line = width - j, corners[window] + j, window * width + j
+            rest = take(out_deltas, corner if kind == PAD else line, n)
+            share = rest * (1 / taps.size)
+            for tap in range(taps.size):
+                if kind == MAX_POOL:
+                    share = simd.where(
+                        take(x, corner + taps[tap], n) == take(out, line, n), rest, 0
+                    )
+                    rest -= share
+                put(x_deltas, line if kind == PAD else corner + taps[tap], n, share)
+
+
+@inline
+def disturb(kind: int, amount: float, key: int, x: np.ndarray, out: np.ndarray) -> None:
+    """Write x with dropout or added noise. The same key draws the same, so no mask is kept."""
+    for i in range(0, out.size, simd.LANES):
+        # MurmurHash3's finaliser, on a counter.
+        bits = (simd.convert(simd.iota(), np.uint32) + i) * 0x9E3779B1 + key
+        bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
+        bits = (bits ^ (bits >> 13)) * 0xC2B2AE35
+        bits ^= bits >> 16
+        values = take(x, i, out.size - i)
+        if kind == DROPOUT:
+            values = simd.where(bits >= amount * 2.0**32, values * (1 / (1 - amount)), 0)
+        else:  # The sum of four random bytes is nearly normal: mean 510, deviation 147.8.
+            bits = (bits & 0xFF00FF) + ((bits >> 8) & 0xFF00FF)
+            bits = (bits & 0xFFFF) + (bits >> 16)
+            values += (simd.convert(bits, x.dtype) - 510) * (amount / 147.8)
+        put(out, i, out.size - i, values)
+
+
+@inline
+def _add_multiple(factor: float, row: np.ndarray, total: np.ndarray) -> None:
+    for j in range(0, row.size, simd.LANES):
+        n = row.size - j
+        put(total, j, n, simd.fma(take(row, j, n), factor, take(total, j, n)))
+
+
+@kernel
+def sparse_forward(
+    layer: Any, X: Csr, rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the outputs of a dense layer for the rows X[rows]."""
+    clear(out)
+    for i in range(rows.size):
+        total = part(out, i * bias.size, bias.size)
+        _add_multiple(1.0, bias, total)
+        for entry in range(X.indptr[rows[i]], X.indptr[rows[i] + 1]):
+            line = part(weights, X.indices[entry] * bias.size, bias.size)
+            _add_multiple(X.data[entry], line, total)
+    activate(layer.activation, out, bias.size)
+
+
+@inline
+def sparse_backward(
+    X: Csr, rows: np.ndarray, width: int, deltas: np.ndarray, gradient: np.ndarray, adds: bool
+) -> None:
+    """Write or add to the gradient of the weights of `sparse_forward`."""
+    if not adds:
+        clear(gradient)
+    for i in range(rows.size):
+        for entry in range(X.indptr[rows[i]], X.indptr[rows[i] + 1]):
+            line = part(gradient, X.indices[entry] * width, width)
+            _add_multiple(X.data[entry], part(deltas, i * width, width), line)
