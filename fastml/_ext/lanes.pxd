@@ -13,10 +13,14 @@ cdef enum:
     LANES = 16
 
 cdef enum Term:  # what a feature's gap contributes
-    SQUARE, MAGNITUDE, GREATEST, POWER
+    SQUARE, MAGNITUDE, GREATEST, WHOLE_POWER, POWER
 
 cdef enum Finish:  # how a reduced distance becomes the distance
     ROOT, SAME, HALF, ARC
+
+cdef union Bits:  # non-negative floats are in the order of their bits
+    double value
+    long long order
 
 cdef struct Norm:
     Py_ssize_t n_features
@@ -34,6 +38,8 @@ cdef inline Norm norm_of(metric, Py_ssize_t n_features) except *:
     norm.n_features, norm.p, norm.finish, norm.periods = n_features, p, metric.finish, NULL
     norm.unit = metric.unit
     norm.term = SQUARE if p == 2 else MAGNITUDE if p == 1 else GREATEST if p == INFINITY else POWER
+    if 3 <= p <= 7 and p == <int>p:
+        norm.term = WHOLE_POWER
     if metric.periods is not None:
         periods = metric.periods
         norm.periods = &periods[0]
@@ -58,6 +64,20 @@ cdef inline double finished(const Norm* norm, double reduced) noexcept nogil:
     return norm.unit * (sqrt(reduced) if norm.term == SQUARE else pow(reduced, 1 / norm.p))
 
 
+cdef inline double reduced_radius(const Norm* norm, double radius) noexcept nogil:
+    """Return the greatest reduced distance that is reported as at most `radius`, by bisection."""
+    cdef Bits low, high, middle
+    low.value, high.value = 0, INFINITY
+    high.order += 1
+    while high.order - low.order > 1:
+        middle.order = low.order + (high.order - low.order) // 2
+        if finished(norm, middle.value) <= radius:
+            low = middle
+        else:
+            high = middle
+    return low.value
+
+
 cdef inline double* on_cache_line(double* room) noexcept nogil:
     """Skip fewer than LANES elements, so that no vector spans two cache lines."""
     return <double*>(<size_t>room + 63 & ~<size_t>63)
@@ -68,11 +88,12 @@ cdef inline inlined fill_lanes(
 ) noexcept nogil:
     """Store rows feature by feature, repeating the last one in any spare lanes."""
     cdef Py_ssize_t feature, lane
-    cdef const floating* row
+    cdef (const floating*)[LANES] row
     for lane in range(LANES):
-        row = rows + min(lane, n_rows - 1) * n_features
-        for feature in range(n_features):
-            lanes[feature * LANES + lane] = row[feature]
+        row[lane] = rows + min(lane, n_rows - 1) * n_features
+    for feature in range(n_features):
+        for lane in range(LANES):
+            lanes[feature * LANES + lane] = row[lane][feature]
 
 
 cdef inline inlined finish_all(Norm norm, double* reduced, Py_ssize_t n) noexcept nogil:
@@ -83,6 +104,11 @@ cdef inline inlined finish_all(Norm norm, double* reduced, Py_ssize_t n) noexcep
     else:
         for i in range(n):
             reduced[i] = finished(&norm, reduced[i])
+
+
+cdef inline double _whole_power(double x, int p) noexcept nogil:
+    """Return x ** p for p below 8. Unlike pow, it vectorises."""
+    return (x if p & 1 else 1) * (x * x if p & 2 else 1) * ((x * x) * (x * x) if p & 4 else 1)
 
 
 cdef inline inlined _sum_terms(
@@ -110,6 +136,8 @@ cdef inline inlined _sum_terms(
                     total[lane] += fabs(gap)
                 elif term == GREATEST:
                     total[lane] = greater(total[lane], fabs(gap))
+                elif term == WHOLE_POWER:
+                    total[lane] += _whole_power(fabs(gap), <int>norm.p)
                 else:
                     total[lane] += pow(fabs(gap), norm.p)
         for lane in range(LANES):
@@ -138,5 +166,7 @@ cdef inline inlined measure(
         _sum_terms(norm, MAGNITUDE, is_box, False, d, lanes, items, n, out)
     elif norm.term == GREATEST:
         _sum_terms(norm, GREATEST, is_box, False, d, lanes, items, n, out)
+    elif norm.term == WHOLE_POWER:
+        _sum_terms(norm, WHOLE_POWER, is_box, False, d, lanes, items, n, out)
     else:
         _sum_terms(norm, POWER, is_box, False, d, lanes, items, n, out)

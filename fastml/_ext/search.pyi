@@ -5,14 +5,13 @@ import numpy as np
 PACKET: int
 
 class Searcher:
-    def __init__(self, index: Any, k: int = 0, eps: float = 0) -> None: ...
+    def __init__(self, index: Any, k: int = 0, eps: float = 0, packet: int = ...) -> None: ...
     def nearest(
         self,
         queries: np.ndarray,
         slots: np.ndarray,
         distances: np.ndarray,
         neighbors: np.ndarray,
-        packet: int = ...,
     ) -> int: ...
     def within(
         self,

@@ -7,35 +7,29 @@ each branch is paid for once and all arithmetic is vectorised. A scan is a tree 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from libc.math cimport INFINITY, pow
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fastml._ext.dispatch cimport cloned, inlined, prefetch, trailing_zeros
-from fastml._ext.heap cimport heap_sort, offer
 from fastml._ext.lanes cimport (
     ARC, GREATEST, LANES, ROOT, Norm,
-    fill_lanes, finish_all, finished, lesser, measure, norm_of, on_cache_line,
+    fill_lanes, finish_all, finished, lesser, measure, norm_of, on_cache_line, reduced_radius,
 )
+from fastml._ext.ranks cimport Entry, clear, insert, merge, set_entry
 
 import numpy as np
 
 cdef enum:
     STACK = 256  # deeper than any tree
     BATCH = 32  # points measured before any is kept
-    MOST_RANKED = 100  # for more neighbours, a heap's logarithm beats vector insertion
-    NODE_WORK = 6  # a branch takes about as long as this many points
+    MOST_INSERTED = 20  # for more neighbours, merging beats inserting
+    NODE_WORK = 12  # a branch takes about as long as this many points
 
 PACKET = LANES
 
 cdef enum Goal:
-    RANK  # the k nearest, kept sorted in lanes
-    HEAP  # the k nearest, kept in the output
-    COUNT
-    COLLECT
-
-cdef union Bits:  # non-negative floats are in the order of their bits
-    double value
-    int64_t order
+    INSERT, MERGE  # the k nearest
+    COUNT, COLLECT  # all within a radius
 
 cdef struct Node:
     int32_t start, stop, right
@@ -53,9 +47,11 @@ cdef struct Search:
     Py_ssize_t work
     # The present packet.
     double* lanes
-    int64_t* ranked  # k times: the bits of LANES distances, then LANES rows
     double[LANES] limit  # the greatest reduced distance still wanted
     Py_ssize_t[LANES] place  # in the output; the count so far under COUNT
+    Entry* ranked
+    Entry* pending  # under MERGE, up to half as many as are ranked
+    Py_ssize_t n_ranked, n_pending
 
 
 cdef inline bint _any_within(const double* distances, const double* limit) noexcept nogil:
@@ -84,48 +80,34 @@ cdef inline inlined _mark_wanted(
     wanted[0] = union
 
 
-cdef inline inlined _rank(
-    int64_t* ranked, Py_ssize_t k, const double* distances, int64_t row
-) noexcept nogil:
-    """Insert a point in every lane's sorted list, without a branch."""
-    cdef int64_t[LANES] new, moving, moving_row
-    cdef int64_t held, held_row, swaps, change, row_change
-    cdef Py_ssize_t lane
-    memcpy(new, distances, sizeof(new))
-    for lane in range(LANES):
-        moving[lane], moving_row[lane] = new[lane], row
-    for _ in range(k):
-        for lane in range(LANES):
-            held, held_row = ranked[lane], ranked[LANES + lane]
-            # All ones if the point precedes the one held. Its row breaks a tie.
-            swaps = new[lane] - held + (row - held_row >> 63) >> 63
-            change, row_change = (held ^ moving[lane]) & swaps, (held_row ^ moving_row[lane]) & swaps
-            ranked[lane], ranked[LANES + lane] = held ^ change, held_row ^ row_change
-            moving[lane] ^= change
-            moving_row[lane] ^= row_change
-        ranked += 2 * LANES
+cdef cloned _merge_pending(Search* s) noexcept nogil:
+    cdef Py_ssize_t size = 1
+    while size < s.n_pending:
+        size *= 2
+    clear(s.pending + s.n_pending, size - s.n_pending)
+    merge(s.ranked, s.n_ranked, s.pending, size)
+    s.n_pending = 0
 
 
 cdef inline inlined _keep(Search* s, const double* distances, Py_ssize_t row) noexcept nogil:
     """Give one point to the lanes that want it."""
-    cdef Py_ssize_t lane, place
-    if s.goal == RANK:
-        _rank(s.ranked, s.k, distances, row)
+    cdef Py_ssize_t lane
+    if s.goal == INSERT:
+        insert(s.ranked, s.k, distances, row)
+    elif s.goal == MERGE:
+        set_entry(s.pending + s.n_pending, distances, row)
+        s.n_pending += 1
+        if 2 * s.n_pending == s.n_ranked:
+            _merge_pending(s)
     elif s.goal == COUNT:
         for lane in range(LANES):
             s.place[lane] += distances[lane] <= s.limit[lane]
     else:
         for lane in range(LANES):
             if distances[lane] <= s.limit[lane]:
-                place = s.place[lane]
-                if s.goal == HEAP:
-                    offer(s.distances + place, s.neighbors + place, s.k, distances[lane], row)
-                    s.limit[lane] = s.distances[place]
-                else:
-                    s.neighbors[place] = row
-                    if s.distances != NULL:
-                        s.distances[place] = finished(&s.norm, distances[lane])
-                    s.place[lane] += 1
+                s.neighbors[s.place[lane]] = row
+                s.distances[s.place[lane]] = finished(&s.norm, distances[lane])
+                s.place[lane] += 1
 
 
 cdef inline inlined _scan(
@@ -144,8 +126,8 @@ cdef inline inlined _scan(
             i = trailing_zeros(wanted)
             wanted &= wanted - 1
             _keep(s, distances + i * LANES, start + i if s.rows == NULL else s.rows[start + i])
-        if s.goal == RANK:
-            memcpy(s.limit, s.ranked + 2 * LANES * (s.k - 1), sizeof(s.limit))
+        if s.k:
+            memcpy(s.limit, s.ranked[s.k - 1].distance, sizeof(s.limit))
         start += n
 
 
@@ -208,78 +190,42 @@ cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noex
 
 
 cdef cloned _begin_nearest(Search* s, const int32_t* slots, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t lane, j, k = s.k
-    cdef Bits far
-    far.value = INFINITY
+    cdef Py_ssize_t lane, j
+    clear(s.ranked, s.n_ranked)
     for lane in range(n):
-        s.limit[lane], s.place[lane] = INFINITY, slots[lane] * k
-        if s.goal == HEAP:
-            for j in range(s.place[lane], s.place[lane] + k):
-                s.distances[j], s.neighbors[j] = INFINITY, INT32_MAX
-        else:  # the answers are scattered, and can be fetched during the search
-            for j in range(0, k + 7, 8):
-                prefetch(s.distances + s.place[lane] + min(j, k - 1))
-                prefetch(s.neighbors + s.place[lane] + min(j, k - 1))
-    for j in range(k if s.goal == RANK else 0):
-        for lane in range(LANES):
-            s.ranked[2 * LANES * j + lane] = far.order
-            s.ranked[2 * LANES * j + LANES + lane] = INT32_MAX
+        s.limit[lane], s.place[lane] = INFINITY, slots[lane] * s.k
+        # The answers are scattered, and can be fetched during the search.
+        for j in range(0, s.k + 7, 8):
+            prefetch(s.distances + s.place[lane] + min(j, s.k - 1))
+            prefetch(s.neighbors + s.place[lane] + min(j, s.k - 1))
 
 
 cdef cloned _end_nearest(Search* s, Py_ssize_t n) noexcept nogil:
     cdef double[LANES] distances
     cdef Py_ssize_t lane, j
-    for j in range(s.k if s.goal == RANK else 0):
-        memcpy(distances, s.ranked + 2 * LANES * j, sizeof(distances))
+    for j in range(s.k):
+        memcpy(distances, s.ranked[j].distance, sizeof(distances))
         finish_all(s.norm, distances, LANES)
         for lane in range(n):
             s.distances[s.place[lane] + j] = distances[lane]
-            s.neighbors[s.place[lane] + j] = s.ranked[2 * LANES * j + LANES + lane]
-    for lane in range(n if s.goal == HEAP else 0):
-        heap_sort(s.distances + s.place[lane], s.neighbors + s.place[lane], s.k)
-        finish_all(s.norm, s.distances + s.place[lane], s.k)
-
-
-cdef double _reduced_radius(const Norm* norm, double radius) noexcept nogil:
-    """Return the greatest reduced distance that is reported as at most `radius`."""
-    cdef Bits low, high, middle
-    low.value, high.value = 0, INFINITY
-    high.order += 1
-    while high.order - low.order > 1:
-        middle.order = low.order + (high.order - low.order) // 2
-        if finished(norm, middle.value) <= radius:
-            low = middle
-        else:
-            high = middle
-    return low.value
-
-
-def reduced_radii(metric, const double[:] radii):
-    """Return, for each radius, the greatest reduced distance that is reported as at most it."""
-    cdef Norm norm = norm_of(metric, 0)
-    limits = np.empty(radii.shape[0])
-    cdef double[::1] out = limits
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(radii.shape[0]):
-            out[i] = out[i - 1] if i and radii[i] == radii[i - 1] else _reduced_radius(&norm, radii[i])
-    return limits
+            s.neighbors[s.place[lane] + j] = s.ranked[j].row[lane]
 
 
 cdef class Searcher:
-    """One thread's search of a dense Index.
+    """One thread's search of a dense Index, for the k nearest rows or, if k is 0, by radius.
 
-    Each method takes `slots`, the output row of each query, and returns its work: about how many
-    times a packet was measured against a point.
+    Each method takes `slots`, the place of each query in the answer, and sends `packet` queries
+    together. It returns its work: about how many times a packet was measured against a point.
     """
 
     cdef Search s
     cdef const void* points
     cdef const void* boxes
     cdef bint is_single
+    cdef Py_ssize_t packet
     cdef object owners
 
-    def __init__(self, index, Py_ssize_t k=0, double eps=0):
+    def __init__(self, index, Py_ssize_t k=0, double eps=0, Py_ssize_t packet=LANES):
         cdef Search* s = &self.s
         cdef Py_ssize_t n_features = index.points.shape[1]
         s.norm, s.n_points, s.k = norm_of(index.metric, n_features), len(index.points), k
@@ -289,10 +235,13 @@ cdef class Searcher:
         s.slack = lesser(s.slack, 1e300)
         s.nodes, s.rows = <const Node*>_address(index.nodes), <const int32_t*>_address(index.rows)
         self.points, self.boxes = _address(index.points), _address(index.boxes)
-        self.is_single = index.points.itemsize == 4
-        scratch = np.empty((n_features + 2 * min(k, MOST_RANKED) + 1) * LANES)
+        self.is_single, self.packet = index.points.itemsize == 4, packet
+
+        s.n_ranked = k if k <= MOST_INSERTED else 1 << int(k - 1).bit_length()
+        scratch = np.empty((1 + n_features + 3 * s.n_ranked) * LANES)
         s.lanes = on_cache_line(<double*>_address(scratch))
-        s.ranked = <int64_t*>(s.lanes + n_features * LANES)
+        s.ranked = <Entry*>(s.lanes + n_features * LANES)
+        s.pending = s.ranked + s.n_ranked
         self.owners = index, scratch
 
     cdef void _run(self, const double* queries, Py_ssize_t n) noexcept nogil:
@@ -305,50 +254,64 @@ cdef class Searcher:
         else:
             _walk(&self.s, <const double*>self.points, <const double*>self.boxes)
 
-    cdef void _find_nearest(
-        self, const double* queries, const int32_t* slots, Py_ssize_t n
-    ) noexcept nogil:
-        _begin_nearest(&self.s, slots, n)
-        self._run(queries, n)
-        _end_nearest(&self.s, n)
-
     def nearest(
         self, const double[:, ::1] queries, const int32_t[::1] slots,
-        double[:, ::1] distances, Py_ssize_t[:, ::1] neighbors, Py_ssize_t packet=LANES,
+        double[:, ::1] distances, Py_ssize_t[:, ::1] neighbors,
     ):
-        """Write each query's k nearest rows, nearest first. `packet` queries travel together."""
-        cdef Py_ssize_t first = 0, n = queries.shape[0]
-        self.s.goal, self.s.work = RANK if self.s.k <= MOST_RANKED else HEAP, 0
-        self.s.distances, self.s.neighbors = &distances[0, 0], &neighbors[0, 0]
+        """Write each query's k nearest rows, nearest first."""
+        cdef Search* s = &self.s
+        cdef Py_ssize_t size, first = 0
+        s.goal, s.work = INSERT if s.k <= MOST_INSERTED else MERGE, 0
+        s.distances, s.neighbors = &distances[0, 0], &neighbors[0, 0]
         with nogil:
-            while first < n:
-                self._find_nearest(&queries[first, 0], &slots[first], min(packet, n - first))
-                first += packet
-        return self.s.work
+            while first < queries.shape[0]:
+                size = min(self.packet, queries.shape[0] - first)
+                _begin_nearest(s, &slots[first], size)
+                self._run(&queries[first, 0], size)
+                if s.n_pending:
+                    _merge_pending(s)
+                _end_nearest(s, size)
+                first += size
+        return s.work
 
     def within(
         self, const double[:, ::1] queries, const int32_t[::1] slots, const double[:] radii,
         Py_ssize_t[::1] places, distances=None, neighbors=None,
     ):
         """Advance places[slot] for each row within radii[slot], first writing any outputs there."""
-        cdef Py_ssize_t lane, size, first = 0, n = queries.shape[0]
+        cdef Search* s = &self.s
+        cdef Py_ssize_t lane, size, first = 0
         cdef double radius = -1, limit = -1
-        self.s.goal, self.s.work = COUNT if neighbors is None else COLLECT, 0
-        self.s.distances = <double*>_address(distances)
-        self.s.neighbors = <Py_ssize_t*>_address(neighbors)
+        s.goal, s.work = COUNT if neighbors is None else COLLECT, 0
+        s.distances, s.neighbors = <double*>_address(distances), <Py_ssize_t*>_address(neighbors)
         with nogil:
-            while first < n:
-                size = min(<Py_ssize_t>LANES, n - first)
+            while first < queries.shape[0]:
+                size = min(self.packet, queries.shape[0] - first)
                 for lane in range(size):
                     if radii[slots[first + lane]] != radius:
                         radius = radii[slots[first + lane]]
-                        limit = _reduced_radius(&self.s.norm, radius)
-                    self.s.limit[lane], self.s.place[lane] = limit, places[slots[first + lane]]
+                        limit = reduced_radius(&s.norm, radius)
+                    s.limit[lane], s.place[lane] = limit, places[slots[first + lane]]
                 self._run(&queries[first, 0], size)
                 for lane in range(size):
-                    places[slots[first + lane]] = self.s.place[lane]
+                    places[slots[first + lane]] = s.place[lane]
                 first += size
-        return self.s.work
+        return s.work
+
+
+def reduced_radii(metric, const double[:] radii):
+    """Return, for each radius, the greatest reduced distance that is reported as at most it."""
+    cdef Norm norm = norm_of(metric, 0)
+    limits = np.empty(radii.shape[0])
+    cdef double[::1] out = limits
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(radii.shape[0]):
+            if i and radii[i] == radii[i - 1]:
+                out[i] = out[i - 1]
+            else:
+                out[i] = reduced_radius(&norm, radii[i])
+    return limits
 
 
 cdef void* _address(array) except? NULL:

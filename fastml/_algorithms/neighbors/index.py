@@ -8,11 +8,12 @@ from scipy import sparse
 from fastml._algorithms.neighbors.metric import EUCLIDEAN, Metric, embed, in_safe_units, reduce_rows
 from fastml._algorithms.neighbors.results import empty_nearest
 from fastml._algorithms.neighbors.tree import build_tree
-from fastml._ext.search import PACKET, Searcher
+from fastml._ext.search import Searcher
 
 LEAF_SIZE = 30
 _ROWS_PER_FEATURE = 80  # with fewer, scanning is as quick as walking
-_CHEAP_FEATURES = 32  # up to here, a tree costs little to build and keep even if it goes unused
+_SURE_FEATURES = 10  # up to here, a tree pays on any data
+_CHEAP_FEATURES = 32  # and up to here it costs little to try one
 _SAMPLE_ROWS = 2048
 
 
@@ -43,9 +44,9 @@ def build_index(
     if not isinstance(points, np.ndarray):
         points = sparse.csr_array(points, dtype=np.float64)
         return Index(metric, points, columns=points.T.tocsr(), norms=sparse_norms(metric, points))
-    if tree or _tree_may_pay(metric, points):
+    if tree:
         return Index(metric, *build_tree(points, leaf_size))
-    return Index(metric, points)
+    return _tree_if_it_pays(metric, points, leaf_size) or Index(metric, points)
 
 
 def sparse_norms(metric: Metric, points: Any) -> np.ndarray:
@@ -56,18 +57,27 @@ def sparse_norms(metric: Metric, points: Any) -> np.ndarray:
         return reduce_rows(np.add, abs(points.data) ** metric.p, points.indptr)
 
 
-def _tree_may_pay(metric: Metric, points: np.ndarray) -> bool:
-    """Judge wide rows by how much of a sample's tree a few searches visit."""
+def _tree_if_it_pays(metric: Metric, points: np.ndarray, leaf_size: int) -> Index | None:
+    """Judge by how much of the tree a few searches visit; for wide rows, first on a sample."""
     n_rows, n_features = points.shape
-    if n_features <= _CHEAP_FEATURES:
-        return n_rows > _ROWS_PER_FEATURE * n_features
-    if n_rows < 2 * _SAMPLE_ROWS:
-        return False
-    sample = Index(metric, *build_tree(points[:: n_rows // _SAMPLE_ROWS].copy(), LEAF_SIZE))
-    queries = sample.points[:: len(sample.points) // PACKET][:PACKET].astype(np.float64)
-    slots = np.arange(PACKET, dtype=np.int32)
-    work = Searcher(sample, 2).nearest(queries, slots, *empty_nearest(PACKET, 2), packet=1)
-    return work < 0.2 * PACKET * len(sample.points)
+    if n_rows <= _ROWS_PER_FEATURE * min(n_features, _CHEAP_FEATURES):
+        return None
+    if n_features > _CHEAP_FEATURES:
+        sample = points[:: max(n_rows // _SAMPLE_ROWS, 4)].copy()
+        if not _prunes(Index(metric, *build_tree(sample, LEAF_SIZE))):
+            return None
+    index = Index(metric, *build_tree(points, leaf_size))
+    return index if n_features <= _SURE_FEATURES or _prunes(index) else None
+
+
+def _prunes(index: Index) -> bool:
+    """Return whether a typical search does less than half of the work of a scan."""
+    n_rows, searcher, found = len(index.points), Searcher(index, 3), empty_nearest(1, 3)
+    slot, n_short = np.zeros(1, np.int32), 0
+    for row in n_rows // 4, n_rows // 2, 3 * n_rows // 4:
+        query = index.points[row : row + 1].astype(np.float64)
+        n_short += searcher.nearest(query, slot, *found) < n_rows / 2
+    return n_short >= 2
 
 
 def in_row_order(index: Index) -> Any:

@@ -16,11 +16,11 @@ from fastml._algorithms.neighbors.index import Index, in_row_order
 from fastml._algorithms.neighbors.metric import embed
 from fastml._algorithms.neighbors.results import Nearest, Within, kept, owners, sort_runs
 from fastml._ext import pairs
-from fastml._ext.search import PACKET
 from fastml._runtime.memory import require_memory
 
 T = TypeVar("T")
 _FEW_QUERIES = 4  # these would leave most lanes of a packet idle
+_MOST_WALKED = 1 << 14  # neighbours; a packet's lists of more would outgrow the cache
 
 
 def nearest(
@@ -45,10 +45,10 @@ def nearest(
 
 
 def _nearest(index: Index, queries: Any, k: int, eps: float) -> Nearest:
-    if _must_scan(index, queries):
-        return scan.scan_nearest(index, index.points if queries is None else queries, k)
-    batch = walk.batch_of(index, queries)
-    item_ns = walk.query_ns(index, batch, k) if len(batch.slots) > PACKET else 0
+    if k > _MOST_WALKED or _must_scan(index, queries):
+        return scan.scan_nearest(index, in_row_order(index) if queries is None else queries, k)
+    batch = walk.batch_of(index, queries, k)
+    item_ns = walk.query_ns(index, batch, k)
     if screen.pays(index, len(batch.slots), k, item_ns):
         with suppress(screen.Unselective):
             return screen.screen_nearest(index, batch, k, item_ns)

@@ -45,10 +45,11 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
             return _measure_dense(index, some.astype(np.float64, copy=False))
 
     else:
-        merges = index.metric.p not in (1, 2)
-        pair_ns, height = 3 + (10 if merges else 0.2) * index.points.nnz / n_points, 1
+        p = index.metric.p
+        power = None if p in (1, 2, np.inf) else p
+        pair_ns, height = 3 + (0.2 if p in (1, 2) else 10) * index.points.nnz / n_points, 1
         sides = csr_parts(queries), sparse_norms(index.metric, queries)
-        stored = csr_parts(index.points), index.norms, csr_parts(index.columns), index.metric.p
+        stored = csr_parts(index.points), index.norms, csr_parts(index.columns), p, power
 
         def measure(part: slice) -> np.ndarray:
             block = np.empty((part.stop - part.start, n_points))

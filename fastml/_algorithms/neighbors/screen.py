@@ -23,7 +23,7 @@ from fastml._runtime.pool import checkpoint, per_thread, run_blocks
 
 _CHUNK_BYTES = 1 << 23  # the codes of this many bytes of points, or of queries, are held at a time
 _LIST_PAIRS = 1 << 15
-_WORTH_NS = 2e6  # a quicker search is not worth setting up, or compiling, the screen
+_WORTH_NS = 1e6  # a quicker search is not worth setting up, or compiling, the screen
 _SURVIVOR_NS = 12
 _ROUGH_EPS = 10
 
@@ -144,7 +144,7 @@ def _screen_chunk(
                 checkpoint()
                 start, n = screen_panel(queries, panel, chunk.points, codes, rounding, start, found)
                 n_survivors += n
-                if n_survivors * _survivor_ns(n_features) > 2 * (stop - first) * width * walk_ns:
+                if n_survivors * _survivor_ns(n_features) > (stop - first) * width * walk_ns:
                     raise Unselective
                 query_of = found.query_of[:n]
                 is_near = found.squares[:n] <= queries.limits[query_of] * MARGIN

@@ -17,6 +17,8 @@ from fastml._algorithms.neighbors.tree import arrange
 from fastml._ext.search import PACKET, Searcher
 from fastml._runtime.pool import per_thread, run_blocks
 
+_ROWS_APART = 150
+_FEWEST_PROBED = 4  # packets; trying one of fewer would cost more than it could save
 _MOST_PROBES = 8
 
 
@@ -25,46 +27,58 @@ class Batch(NamedTuple):
 
     points: np.ndarray
     slots: np.ndarray
+    packet: int = PACKET  # how many travel together
 
     def part(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Return some of the queries as a Searcher takes them."""
         return self.points[start:stop].astype(np.float64, copy=False), self.slots[start:stop]
 
 
-def batch_of(index: Index, queries: np.ndarray | None) -> Batch:
-    """Order embedded queries for a walk. None stands for the index's own rows."""
-    if queries is None:
-        if index.rows is not None:
-            return Batch(index.points, index.rows)
-        queries = index.points
-    if index.rows is None or len(queries) <= PACKET:
-        return Batch(queries, np.arange(len(queries), dtype=np.int32))
+def batch_of(index: Index, queries: np.ndarray | None, k: int = 0) -> Batch:
+    """Order embedded queries, or the index's own rows, for a search of k rows or by radius."""
+    if index.rows is None or queries is None:
+        points = index.points if queries is None else queries
+        return Batch(points, _in_order(points) if index.rows is None else index.rows)
+    n_points, n_features = index.points.shape
+    # Queries far apart in a tree that prunes well would only lead each other astray.
+    if k and n_points > max((_ROWS_APART + 4 * k) * len(queries), 8 * 4**n_features):
+        return Batch(queries, _in_order(queries), packet=1)
+    if len(queries) <= PACKET:
+        return Batch(queries, _in_order(queries))
     return Batch(*arrange(queries, PACKET)[:2])
 
 
+def _in_order(queries: np.ndarray) -> np.ndarray:
+    return np.arange(len(queries), dtype=np.int32)
+
+
 def query_ns(index: Index, batch: Batch, k: int = 0, radii: np.ndarray | None = None) -> float:
-    """Estimate the time of one query for the k nearest, or within `radii`, by trying a few."""
-    n_queries, n_features = batch.points.shape
-    work = float(len(index.points))
-    if index.rows is not None:
-        n_probes = min(n_queries // (16 * PACKET) + 1, _MOST_PROBES)
-        middles = (2 * np.arange(n_probes) + 1) * (n_queries // PACKET) // (2 * n_probes)
-        picks = np.minimum((PACKET * middles[:, None] + np.arange(PACKET)).ravel(), n_queries - 1)
-        probes = batch.points[picks].astype(np.float64), np.arange(len(picks), dtype=np.int32)
+    """Estimate the time of one query for the k nearest, or within `radii`."""
+    (n_queries, n_features), packet = batch.points.shape, batch.packet
+    n_packets = -(-n_queries // packet)
+    if index.rows is None:
+        work = float(len(index.points))
+    elif n_packets < _FEWEST_PROBED:
+        work = min(len(index.points), (100 + 10 * k) * 2.0 ** min(n_features, 64))
+    else:
+        n_probes = min(n_packets // 32 + 1, _MOST_PROBES)
+        middles = (2 * np.arange(n_probes) + 1) * n_packets // (2 * n_probes)
+        picks = (packet * middles[:, None] + np.arange(packet)).ravel()
+        probes = batch.points[picks].astype(np.float64), _in_order(picks)
+        searcher = Searcher(index, k, packet=packet)
         if radii is None:
-            work = Searcher(index, k).nearest(*probes, *empty_nearest(len(picks), k))
+            work = searcher.nearest(*probes, *empty_nearest(len(picks), k)) / n_probes
         else:
             counts = np.zeros(len(picks), np.intp)
-            work = Searcher(index).within(*probes, radii[batch.slots[picks]], counts)
-        work /= n_probes
-    term_ns = 0.6 if index.metric.p in (1, 2, np.inf) else 200
-    return work * (2 + term_ns * n_features) / PACKET + 20 * k
+            work = searcher.within(*probes, radii[batch.slots[picks]], counts) / n_probes
+    term_ns = 0.6 if index.metric.p in (1, 2, np.inf) else 100
+    return (work * (2 + term_ns * n_features) + 250 * k) * n_packets / n_queries
 
 
 def walk_nearest(index: Index, batch: Batch, k: int, eps: float, item_ns: float) -> Nearest:
     """Return each query's k nearest rows."""
     found = empty_nearest(len(batch.slots), k)
-    _share(batch, item_ns, lambda: Searcher(index, k, eps).nearest, *found)
+    _share(batch, item_ns, lambda: Searcher(index, k, eps, batch.packet).nearest, *found)
     return found
 
 
@@ -95,5 +109,5 @@ def _share(
         lambda start, stop: search()(*batch.part(start, stop), *arguments),
         len(batch.slots),
         item_ns,
-        multiple_of=PACKET,
+        multiple_of=batch.packet,
     )

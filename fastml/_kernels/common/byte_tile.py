@@ -34,7 +34,7 @@ TOP_CODE = 127 if _HAS_VNNI or _HAS_SDOT else 63
 MOST_FEATURES = 1 << 15  # sums of more could overflow
 _OFFSET = 0 if _HAS_SDOT else TOP_CODE  # x86 wants one factor unsigned
 _ROUNDER = np.float32(1.5 * 2**23)  # adding this leaves the nearest whole number in the low bits
-_SAMPLE_ROWS = 512
+_SAMPLE_ROWS = 256
 
 
 class ByteRows(NamedTuple):
@@ -57,11 +57,13 @@ def empty_byte_rows(n_rows: int, n_features: int) -> ByteRows:
 
 
 def choose_grid(X: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return an origin and a scale that suit a sample of X, a few far rows aside."""
+    """Return an origin and a scale that suit a sample of X, leaving far values to be clipped."""
     sample = X[:: len(X) // _SAMPLE_ROWS + 1]
-    reach = abs(sample - sample.mean(axis=0, dtype=np.float64)).max(axis=1)
-    sample = sample[reach <= 2 * np.partition(reach, most := len(reach) * 9 // 10)[most]]
-    low, high = (bound.astype(np.float64) / 2 for bound in (sample.min(0), sample.max(0)))
+    middle = np.partition(sample[::8], half := len(sample) // 16, axis=0)[half].astype(np.float64)
+    reaches = abs(sample - middle).max(axis=1)
+    reach = 2 * np.partition(reaches, usual := len(reaches) * 2 // 3)[usual] or np.inf
+    low = np.maximum(sample.min(axis=0), middle - reach) / 2
+    high = np.minimum(sample.max(axis=0), middle + reach) / 2
     return low + high, TOP_CODE / max(float((high - low).max()), 1e-300)
 
 

@@ -10,12 +10,14 @@ _CANCELLED = 1e-3
 
 
 @inline
-def _term(gap: float, p: float) -> float:
-    return gap * gap if p == 2 else abs(gap) if p == 1 else abs(gap) ** p
+def _term(gap: float, p: float, power: float | None) -> float:
+    if power is not None:
+        return abs(gap) ** power
+    return gap * gap if p == 2 else abs(gap)
 
 
 @inline
-def _merge(a: Csr, i: int, b: Csr, j: int, p: float) -> float:
+def _merge(a: Csr, i: int, b: Csr, j: int, p: float, power: float | None) -> float:
     """Return the reduced distance from a[i] to b[j], summed in the order of a dense scan."""
     total, x, y = 0.0, np.intp(a.indptr[i]), np.intp(b.indptr[j])
     x_stop, y_stop = a.indptr[i + 1], b.indptr[j + 1]
@@ -23,7 +25,7 @@ def _merge(a: Csr, i: int, b: Csr, j: int, p: float) -> float:
         in_a = x < x_stop and (y == y_stop or a.indices[x] <= b.indices[y])
         in_b = y < y_stop and (x == x_stop or b.indices[y] <= a.indices[x])
         gap = (a.data[x] if in_a else 0.0) - (b.data[y] if in_b else 0.0)
-        total = max(total, abs(gap)) if p == np.inf else total + _term(gap, p)
+        total = max(total, abs(gap)) if p == np.inf else total + _term(gap, p, power)
         x, y = x + in_a, y + in_b
     return total
 
@@ -37,18 +39,20 @@ def measure_sparse(
     point_norms: np.ndarray,
     columns: Csr,
     p: float,
+    power: float | None,
     out: np.ndarray,
 ) -> None:
     """Set out[i, j] to the reduced distance from queries[first + i] to points[j].
 
     Two rows that share no column lie the sum of their reduced norms apart, so only shared columns
-    need a visit. `columns`, the transpose of `points`, lists them.
+    need a visit. `columns`, the transpose of `points`, lists them. `power` repeats p unless that
+    is 1, 2 or infinity: left in the code, its slow routine would run for those too.
     """
     for i in range(out.shape[0]):
         query, row = first + i, out[i]
         if p == np.inf:
             for j in range(row.size):
-                row[j] = _merge(queries, query, points, j, p)
+                row[j] = _merge(queries, query, points, j, p, power)
             continue
         for j in range(row.size):
             row[j] = 0.0
@@ -59,14 +63,14 @@ def measure_sparse(
                 for other in range(start, stop):
                     row[columns.indices[other]] -= 2 * x * columns.data[other]
             else:
-                own = _term(x, p)
+                own = _term(x, p, power)
                 for other in range(start, stop):
                     y = columns.data[other]
-                    row[columns.indices[other]] += _term(x - y, p) - own - _term(y, p)
+                    row[columns.indices[other]] += _term(x - y, p, power) - own - _term(y, p, power)
         norm, n_cancelled = query_norms[query], 0
         for j in range(row.size):
             row[j] += norm + point_norms[j]
             n_cancelled += not row[j] > _CANCELLED * (norm + point_norms[j])
         for j in range(row.size if n_cancelled else 0):
             if not row[j] > _CANCELLED * (norm + point_norms[j]):
-                row[j] = _merge(queries, query, points, j, p)
+                row[j] = _merge(queries, query, points, j, p, power)
