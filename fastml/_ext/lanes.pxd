@@ -150,7 +150,7 @@ cdef inline inlined measure(
     const Norm* norm, bint is_box,
     const double* lanes, const floating* items, Py_ssize_t n, double* out,
 ) noexcept nogil:
-    """Set out[i * LANES + lane] to the lane's reduced distance from the ith of n points or boxes."""
+    """Set out[i * LANES + lane] to the reduced distance from the ith of n points or boxes."""
     cdef Py_ssize_t d = norm.n_features
     if norm.periods != NULL:
         if norm.term == SQUARE:

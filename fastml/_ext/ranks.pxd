@@ -3,7 +3,7 @@
 # The bits of non-negative floats are in the order of their values, so entries are compared as
 # integers: by distance, then by row.
 
-from libc.stdint cimport INT32_MAX, int64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from fastml._ext.dispatch cimport inlined
@@ -26,12 +26,12 @@ cdef inline inlined set_entry(Entry* entry, const double* distances, int64_t row
         entry.row[lane] = row
 
 
-cdef inline inlined clear(Entry* entries, Py_ssize_t n) noexcept nogil:
-    """Fill with entries that any real one precedes."""
+cdef inline inlined clear(Entry* entries, Py_ssize_t n, int64_t last_row) noexcept nogil:
+    """Fill with entries that no real one follows."""
     cdef Py_ssize_t i, lane
     for i in range(n):
         for lane in range(LANES):
-            entries[i].distance[lane], entries[i].row[lane] = <int64_t>0x7FF << 52, INT32_MAX
+            entries[i].distance[lane], entries[i].row[lane] = <int64_t>0x7FF << 52, last_row
 
 
 cdef inline inlined insert(
@@ -73,7 +73,9 @@ cdef inline inlined _order(Entry* first, Entry* second) noexcept nogil:
         second.row[lane] ^= row_change[lane]
 
 
-cdef inline inlined _stage(Entry* entries, Py_ssize_t n, Py_ssize_t half, Py_ssize_t flip) noexcept nogil:
+cdef inline inlined _stage(
+    Entry* entries, Py_ssize_t n, Py_ssize_t half, Py_ssize_t flip
+) noexcept nogil:
     """In each run of 2 * half entries, order entry i of the lower half with entry i ^ flip."""
     cdef Py_ssize_t pair, i
     for pair in range(n // 2):

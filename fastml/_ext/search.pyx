@@ -13,7 +13,8 @@ from libc.string cimport memcpy
 from fastml._ext.dispatch cimport cloned, inlined, prefetch, trailing_zeros
 from fastml._ext.lanes cimport (
     ARC, GREATEST, LANES, ROOT, Norm,
-    fill_lanes, finish_all, finished, lesser, measure, norm_of, on_cache_line, reduced_radius,
+    fill_lanes, finish_all, finished, greater, lesser, measure, norm_of, on_cache_line,
+    reduced_radius,
 )
 from fastml._ext.ranks cimport Entry, clear, insert, merge, set_entry
 
@@ -23,6 +24,7 @@ cdef enum:
     STACK = 256  # deeper than any tree
     BATCH = 32  # points measured before any is kept
     MOST_INSERTED = 20  # for more neighbours, merging beats inserting
+    FEWEST_WHOLE = 512  # smaller nodes are not worth trying to count at once
     NODE_WORK = 12  # a branch takes about as long as this many points
 
 PACKET = LANES
@@ -44,9 +46,11 @@ cdef struct Search:
     double slack  # a box is entered if its distance times this is within the limit
     double* distances
     Py_ssize_t* neighbors
-    Py_ssize_t work
+    Py_ssize_t work, fewest_whole
     # The present packet.
     double* lanes
+    double* reaches  # from each lane to the far side of a box
+    const double* zeros
     double[LANES] limit  # the greatest reduced distance still wanted
     Py_ssize_t[LANES] place  # in the output; the count so far under COUNT
     Entry* ranked
@@ -84,7 +88,7 @@ cdef cloned _merge_pending(Search* s) noexcept nogil:
     cdef Py_ssize_t size = 1
     while size < s.n_pending:
         size *= 2
-    clear(s.pending + s.n_pending, size - s.n_pending)
+    clear(s.pending + s.n_pending, size - s.n_pending, s.n_points - 1)
     merge(s.ranked, s.n_ranked, s.pending, size)
     s.n_pending = 0
 
@@ -139,6 +143,23 @@ cdef inline bint _is_point(const floating* box, Py_ssize_t d) noexcept nogil:
     return True
 
 
+cdef bint _count_whole(Search* s, Node node, const floating* box) noexcept nogil:
+    """Count a large node's points at once, if each lane wants all of them or none."""
+    cdef double[LANES] near, far
+    cdef Py_ssize_t i, feature, lane, d = s.norm.n_features
+    for feature in range(d):
+        for i in range(feature * LANES, (feature + 1) * LANES):
+            s.reaches[i] = greater(s.lanes[i] - box[feature], box[d + feature] - s.lanes[i])
+    measure(&s.norm, True, s.lanes, box, 1, near)
+    measure(&s.norm, False, s.reaches, s.zeros, 1, far)
+    for lane in range(LANES):
+        if near[lane] <= s.limit[lane] < far[lane]:
+            return False
+    for lane in range(LANES):
+        s.place[lane] += (node.stop - node.start) * (far[lane] <= s.limit[lane])
+    return True
+
+
 cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noexcept nogil:
     """Show the packet every point that it may want."""
     cdef int32_t[STACK] waiting
@@ -151,7 +172,9 @@ cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noex
     while True:
         if s.nodes != NULL:
             here = s.nodes[node]
-        if here.right:
+        if here.stop - here.start >= s.fewest_whole and _count_whole(s, here, boxes + 2 * d * node):
+            s.work += NODE_WORK
+        elif here.right:
             s.work += NODE_WORK
             measure(&s.norm, True, s.lanes, boxes + 2 * d * (node + 1), 1, left_gaps)
             measure(&s.norm, True, s.lanes, boxes + 2 * d * here.right, 1, right_gaps)
@@ -191,7 +214,7 @@ cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noex
 
 cdef cloned _begin_nearest(Search* s, const int32_t* slots, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t lane, j
-    clear(s.ranked, s.n_ranked)
+    clear(s.ranked, s.n_ranked, s.n_points - 1)
     for lane in range(n):
         s.limit[lane], s.place[lane] = INFINITY, slots[lane] * s.k
         # The answers are scattered, and can be fetched during the search.
@@ -238,10 +261,12 @@ cdef class Searcher:
         self.is_single, self.packet = index.points.itemsize == 4, packet
 
         s.n_ranked = k if k <= MOST_INSERTED else 1 << int(k - 1).bit_length()
-        scratch = np.empty((1 + n_features + 3 * s.n_ranked) * LANES)
+        scratch = np.zeros((1 + n_features + (3 * s.n_ranked or 2 * n_features)) * LANES)
         s.lanes = on_cache_line(<double*>_address(scratch))
         s.ranked = <Entry*>(s.lanes + n_features * LANES)
         s.pending = s.ranked + s.n_ranked
+        s.reaches, s.zeros = s.lanes + n_features * LANES, s.lanes + 2 * n_features * LANES
+        s.fewest_whole = s.n_points + 1
         self.owners = index, scratch
 
     cdef void _run(self, const double* queries, Py_ssize_t n) noexcept nogil:
@@ -283,6 +308,8 @@ cdef class Searcher:
         cdef Py_ssize_t lane, size, first = 0
         cdef double radius = -1, limit = -1
         s.goal, s.work = COUNT if neighbors is None else COLLECT, 0
+        counts_nodes = s.goal == COUNT and s.nodes != NULL and s.norm.periods == NULL
+        s.fewest_whole = FEWEST_WHOLE if counts_nodes else s.n_points + 1
         s.distances, s.neighbors = <double*>_address(distances), <Py_ssize_t*>_address(neighbors)
         with nogil:
             while first < queries.shape[0]:

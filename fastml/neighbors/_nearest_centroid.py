@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
 from fastml._algorithms.neighbors import Index, Metric, build_index, distances_to, nearest
 from fastml._algorithms.neighbors.centroids import class_means, class_medians, squared_residuals
@@ -109,16 +110,17 @@ class NearestCentroid(ClassifierMixin, Estimator):
             warn("The priors do not sum to 1, so they are normalised.")
         return priors / priors.sum()
 
-    def _index(self, scales: np.ndarray | None = None) -> Index:
+    def _index(self, X: Any, scales: np.ndarray | None = None) -> Index:
         self._rules["metric"].check("metric", self.metric)
         self._check_state()
         metric = Metric(p=2.0 if self.metric == "euclidean" else 1.0, scales=scales)
-        return build_index(check_matrix(self.centroids_, "centroids_"), metric)
+        centroids = check_matrix(self.centroids_, "centroids_")
+        return build_index(sparse.csr_array(centroids) if sparse.issparse(X) else centroids, metric)
 
     def _log_odds(self, X: Any) -> np.ndarray:
         X = check_features(self, X, reset=False, accept_sparse=True)
         spread = self.within_class_std_dev_
-        distances = distances_to(self._index(1 / np.where(spread > 0, spread, 1)), X)
+        distances = distances_to(self._index(X, 1 / np.where(spread > 0, spread, 1)), X)
         with np.errstate(divide="ignore"):
             return 2 * np.log(self.class_prior_) - distances**2
 
@@ -128,7 +130,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
         if np.ptp(self.class_prior_) > 1e-8:
             return self.classes_[self._log_odds(X).argmax(axis=1)]
         X = check_features(self, X, reset=False, accept_sparse=True)
-        return self.classes_[nearest(self._index(), X, 1).rows.ravel()]
+        return self.classes_[nearest(self._index(X), X, 1).rows.ravel()]
 
     @available_if(_is_euclidean)
     @fitted

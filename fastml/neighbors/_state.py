@@ -52,7 +52,7 @@ def _check_metric(metric: Metric, n_features: int) -> None:
     for name, values in ("periods", metric.periods), ("scales", metric.scales):
         if values is not None:
             require_array(name, values, np.float64, n_features)
-            require((values >= 0).all(), f"the {name} are not negative")
+    require(metric.periods is None or (metric.periods > 0).all(), "the periods are positive")
 
 
 def _check_tree(index: Index) -> None:

@@ -179,3 +179,18 @@ def test_squares_neither_underflow_nor_overflow(scale, convert):
     distances, rows = nearest(build_index(convert(X)), convert(X), 3)
     found = nearest(build_index(convert(scale * X)), convert(scale * X), 3)
     assert_found(found, (scale * distances, rows))
+
+
+def test_a_high_power_does_not_overflow():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    found = nearest(build_index(2.0**30 * X, Metric(p=40.0)), 2.0**30 * X, 3)
+    assert_array_equal(found.rows, reference.k_nearest(reference.minkowski(X, X, 40), 3)[1])
+
+
+@pytest.mark.parametrize("p", [1.0, 2.0, np.inf])
+@pytest.mark.parametrize("n_queries", [1, 50])
+def test_counts_are_exact_when_whole_nodes_lie_within_the_radius(p, n_queries):
+    X = np.random.default_rng(0).integers(60, size=(20_000, 2)).astype(np.float32)
+    queries, radii = X[:n_queries], np.arange(50.0)[-n_queries:]
+    expected = (reference.minkowski(queries, X, p) <= radii[:, None]).sum(axis=1)
+    assert_array_equal(count_within(build_index(X, Metric(p=p)), queries, radii), expected)

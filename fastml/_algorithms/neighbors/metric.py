@@ -13,7 +13,7 @@ from scipy import sparse
 # How a reduced distance is reported; the values of `Finish` in _ext/lanes.pxd.
 _FINISHES = {"minkowski": 0, "sqeuclidean": 1, "precomputed": 1, "cosine": 2, "haversine": 3}
 NAMES = tuple(_FINISHES)
-_SAFE_MAGNITUDES = 2.0**-200, 2.0**200
+_SAFE_EXPONENT = 400  # of a term; the rest of float64's range is left for the spread of the gaps
 
 
 class Metric(NamedTuple):
@@ -45,13 +45,12 @@ EUCLIDEAN = Metric()
 
 
 def in_safe_units(metric: Metric, X: Any) -> Metric:
-    """Return the metric, rescaled by a power of two if squares of X would underflow or overflow."""
-    if metric.name != "minkowski" or X.dtype != np.float64 or metric.periods is not None:
+    """Return the metric, rescaled by a power of two if powers of X would underflow or overflow."""
+    if metric.name != "minkowski" or metric.p == np.inf or metric.periods is not None:
         return metric
     values = X if isinstance(X, np.ndarray) else X.data
     sample = values[:: len(values) // 16 + 1]
-    magnitude = float(abs(sample).max()) if sample.size else 0.0
-    if magnitude == 0 or _SAFE_MAGNITUDES[0] < magnitude < _SAFE_MAGNITUDES[1]:
+    if abs(math.frexp(abs(sample).max(initial=0))[1]) * metric.p < _SAFE_EXPONENT:
         return metric
     exponent = math.frexp(max(values.max(), -values.min()))[1]
     unit = 2.0 ** min(max(exponent, -1000), 1000)

@@ -33,11 +33,11 @@ def empty_nearest(n_queries: int, k: int) -> Nearest:
     return Nearest(np.empty((n_queries, k)), np.empty((n_queries, k), np.intp))
 
 
-def empty_heaps(n_queries: int, k: int) -> Nearest:
-    """Return a heap for each query, of entries that any real one displaces."""
+def empty_heaps(n_queries: int, k: int, n_rows: int) -> Nearest:
+    """Return a heap for each query, of entries that no real one follows."""
     heaps = empty_nearest(n_queries, k)
     heaps.distances.fill(np.inf)
-    heaps.rows.fill(np.iinfo(np.int32).max)
+    heaps.rows.fill(n_rows - 1)
     return heaps
 
 

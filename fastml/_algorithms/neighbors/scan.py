@@ -56,7 +56,8 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
             measure_sparse(*sides, part.start, *stored, block)
             return block
 
-    height = max(_BLOCK_ENTRIES // n_points, min(height, 64 * _BLOCK_ENTRIES // n_points), 1)
+    width = n_points if index.columns is not None else max(n_points, n_features)
+    height = max(_BLOCK_ENTRIES // width, min(height, 64 * _BLOCK_ENTRIES // width), 1)
 
     def task(start: int, stop: int) -> list[T]:
         parts = (slice(first, min(first + height, stop)) for first in range(start, stop, height))
@@ -96,7 +97,7 @@ def from_heaps(index: Index, heaps: Nearest) -> Nearest:
 
 def scan_nearest(index: Index, queries: Any, k: int) -> Nearest:
     """Return each query's k nearest rows."""
-    distances, rows = heaps = empty_heaps(queries.shape[0], k)
+    distances, rows = heaps = empty_heaps(queries.shape[0], k, index.points.shape[0])
     if _is_graph(index, queries):
         if (fewest := np.diff(queries.indptr).min()) < k:
             raise ValueError(

@@ -62,7 +62,7 @@ def screen_nearest(index: Index, batch: Batch, k: int, walk_ns: float) -> Neares
     else:  # a glance at the tree finds k rows that few others beat
         squared = index._replace(metric=Metric("sqeuclidean"))
         limits = walk_nearest(squared, batch, k, _ROUGH_EPS, walk_ns / 8).distances[:, -1].copy()
-    heaps = empty_heaps(len(batch.slots), k)
+    heaps = empty_heaps(len(batch.slots), k, len(index.points))
 
     def offer(slots: np.ndarray, rows: np.ndarray, squares: np.ndarray) -> None:
         pairs.offer_pairs(slots, rows, squares, *heaps)

@@ -78,35 +78,50 @@ def query_ns(index: Index, batch: Batch, k: int = 0, radii: np.ndarray | None = 
 def walk_nearest(index: Index, batch: Batch, k: int, eps: float, item_ns: float) -> Nearest:
     """Return each query's k nearest rows."""
     found = empty_nearest(len(batch.slots), k)
-    _share(batch, item_ns, lambda: Searcher(index, k, eps, batch.packet).nearest, *found)
+    searcher = per_thread(lambda: Searcher(index, k, eps, batch.packet))
+    _share(batch, item_ns, lambda queries, slots: searcher().nearest(queries, slots, *found))
     return found
 
 
-def walk_counts(index: Index, batch: Batch, radii: np.ndarray, item_ns: float) -> np.ndarray:
-    """Return how many rows lie within each query's radius."""
-    counts = np.zeros(len(batch.slots), np.intp)
-    _share(batch, item_ns, lambda: Searcher(index).within, radii, counts)
+def walk_counts(
+    index: Index,
+    batch: Batch,
+    radii: np.ndarray,
+    item_ns: float,
+    check_total: Callable[[int], object] = int,
+) -> np.ndarray:
+    """Return how many rows lie within each query's radius. `check_total` sees the sum grow."""
+    counts, searcher, total = np.zeros(len(radii), np.intp), per_thread(lambda: Searcher(index)), 0
+
+    def count(queries: np.ndarray, slots: np.ndarray) -> None:
+        nonlocal total
+        searcher().within(queries, slots, radii, counts)
+        n_found = int(counts[slots].sum())
+        total += n_found
+        check_total(total)
+
+    _share(batch, item_ns, count)
     return counts
 
 
 def walk_within(index: Index, batch: Batch, radii: np.ndarray, item_ns: float) -> Within:
     """Return the rows within each query's radius. Counting first sizes the answer exactly."""
-    edges = edges_of(walk_counts(index, batch, radii, item_ns))
-    require_room(total := int(edges[-1]))
+    edges = edges_of(walk_counts(index, batch, radii, item_ns, require_room))
+    total, places, searcher = edges[-1], edges[:-1].copy(), per_thread(lambda: Searcher(index))
     distances, rows = np.empty(total), np.empty(total, np.intp)
-    item_ns += 8 * total / len(batch.slots)
     _share(
-        batch, item_ns, lambda: Searcher(index).within, radii, edges[:-1].copy(), distances, rows
+        batch,
+        item_ns + 8 * total / len(radii),
+        lambda queries, slots: searcher().within(queries, slots, radii, places, distances, rows),
     )
     return Within(distances, rows, edges)
 
 
 def _share(
-    batch: Batch, item_ns: float, make: Callable[[], Callable[..., int]], *arguments: np.ndarray
+    batch: Batch, item_ns: float, search: Callable[[np.ndarray, np.ndarray], object]
 ) -> None:
-    search = per_thread(make)
     run_blocks(
-        lambda start, stop: search()(*batch.part(start, stop), *arguments),
+        lambda start, stop: search(*batch.part(start, stop)),
         len(batch.slots),
         item_ns,
         multiple_of=batch.packet,
