@@ -7,11 +7,12 @@ import numpy as np
 from fastml._algorithms.graph.adjacency import Graph
 from fastml._algorithms.graph.eigen import NOT_CONVERGED, TOLERANCE, lowest_eigenpairs
 from fastml._algorithms.graph.sweep import Cut, best_prefix_cut
+from fastml._protocol.affinities import check_amounts
 from fastml._protocol.ecosystem import ConvergenceWarning
 from fastml._protocol.estimator import warn
 from fastml._protocol.inputs import check_vector
 from fastml._protocol.parameters import one_of, real
-from fastml.graph._inputs import check_amounts, check_graph
+from fastml.graph._inputs import check_graph
 
 _CRITERION = one_of("sparsity", "conductance")
 
@@ -25,8 +26,9 @@ def fiedler_vector(A: Any, masses: Any = None, *, tol: float = TOLERANCE) -> np.
         Symmetric, non-negative edge weights. The diagonal is ignored.
     masses : array of shape (n,), default=None
         The non-negative diagonal of M; ones by default. The degrees give the normalised cut.
-    tol : float, default=1e-5
-        The greatest norm of the residual L v - lambda M v, relative to that of lambda M v.
+    tol : float, default=1e-7
+        The greatest norm of the residual L v - lambda M v, relative to the mean eigenvalue, or to
+        10,000 times lambda if that is less.
 
     Returns
     -------
@@ -94,7 +96,7 @@ def spectral_bisection(
         The non-negative mass of each vertex; ones by default.
     criterion : {"sparsity", "conductance"}, default="sparsity"
         As in `sweep_cut`.
-    tol : float, default=1e-5
+    tol : float, default=1e-7
         As in `fiedler_vector`.
 
     Returns
@@ -118,7 +120,7 @@ def spectral_bisection(
 
 
 def _fiedler_vector(graph: Graph, masses: np.ndarray, tol: float) -> np.ndarray:
-    real(1e-12, 1).check("tol", tol)
+    real(0).check("tol", tol)
     pairs = lowest_eigenpairs(graph, masses, 2, tol)
     if not pairs.converged:
         warn(f"fiedler_vector did not converge: {NOT_CONVERGED}", ConvergenceWarning)

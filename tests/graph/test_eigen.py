@@ -45,7 +45,8 @@ def assert_lowest_pairs(A, masses, count):
     assert_allclose(values, naive.eigenvalues(A, masses, count), rtol=1e-6, atol=1e-11)
     assert_allclose(vectors.T @ (masses[:, None] * vectors), np.eye(count), atol=1e-7)
     residuals = naive.laplacian(A) @ vectors - masses[:, None] * vectors * values
-    assert np.sqrt(1 / masses @ residuals**2).max() <= 1e-5 * values[-1] + 1e-11
+    scale = min(max(naive.degrees(A).sum() / masses.sum(), values[-1]), 1e4 * values[-1])
+    assert np.sqrt(1 / masses @ residuals**2).max() <= 1e-7 * scale + 1e-11
 
 
 @pytest.mark.parametrize("count", [2, 12])

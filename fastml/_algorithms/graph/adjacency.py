@@ -51,7 +51,7 @@ def plain_graph(matrix: Any, directed: bool) -> Graph | None:
     return graph if graph and (directed or _is_symmetric(graph)) else None
 
 
-def as_graph(matrix: Any, name: str, directed: bool = False) -> Graph:
+def graph_of(matrix: Any, name: str, directed: bool = False) -> Graph:
     """Return the graph of a checked float64 array or CSR matrix, or say why it has none."""
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
@@ -65,7 +65,7 @@ def as_graph(matrix: Any, name: str, directed: bool = False) -> Graph:
                 f"Negative values in data passed as {name}: edge weights must be non-negative. "
                 "Clip them at zero, or turn scores into similarities with np.exp."
             )
-        return as_graph(abs(matrix), name, directed)  # it held a negative zero
+        return graph_of(abs(matrix), name, directed)  # it held a negative zero
     if directed or _is_symmetric(graph):
         return graph
     half = matrix / 2

@@ -7,13 +7,14 @@ from scipy import linalg, sparse
 
 from fastml._algorithms.graph.adjacency import Graph
 from fastml._algorithms.graph.blocks import in_turn
-from fastml._algorithms.graph.iteration import EPSILON, Eigenpairs, iterate, spectral_bound
+from fastml._algorithms.graph.iteration import Eigenpairs, iterate, spectrum_of
 from fastml._algorithms.graph.multilevel import dense_weights, empty_level
-from fastml._kernels.graph.levels import FREE, NEGLIGIBLE, Level, lay_out
+from fastml._kernels.graph.levels import BATCH, FREE, NEGLIGIBLE, Level, lay_out
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
 
-TOLERANCE = 1e-5
+TOLERANCE = 1e-7
+_TIGHTEST = 1e-12
 NOT_CONVERGED = (
     "the eigenvectors did not reach their tolerance. Loosen it, or drop the lightest edges."
 )
@@ -21,18 +22,19 @@ NOT_CONVERGED = (
 
 @single_threaded_blas()
 def lowest_eigenpairs(
-    graph: Graph, masses: np.ndarray | None, count: int, tol: float = TOLERANCE
+    graph: Graph, masses: np.ndarray | None, count: int, tol: float | str = "auto"
 ) -> Eigenpairs:
     """Return the first `count` pairs, the constant vector included.
 
-    `masses` has at least `count` positive elements. None stands for the degrees, without loops,
-    and gives an isolated vertex their mean. Each vector's largest element is positive.
+    `masses` has at least `count` positive elements. None stands for `degree_masses`. Each
+    vector's largest element is positive.
     """
+    tol = TOLERANCE if isinstance(tol, str) else max(tol, _TIGHTEST)
     n, unit = graph.n_vertices, graph.heaviest or 1.0
     level, order, starts = _laid_out(graph, unit)
     if masses is None:
         mass_unit = unit
-        level.masses[:] = np.where(level.degrees > 0, level.degrees, level.degrees.mean() or 1)
+        level.masses[:] = _filled_degrees(level)
     else:
         mass_unit = masses.max()
         level.masses[:] = masses[order] / mass_unit
@@ -62,6 +64,18 @@ def lowest_eigenpairs(
     return Eigenpairs(values * (unit / float(mass_unit)), result, converged)
 
 
+def degree_masses(graph: Graph) -> np.ndarray:
+    """Return the degrees without loops, in which an isolated vertex gets the mean."""
+    unit, masses = graph.heaviest or 1.0, np.empty(graph.n_vertices)
+    level, order, _ = _laid_out(graph, unit)
+    masses[order] = _filled_degrees(level) * unit
+    return masses
+
+
+def _filled_degrees(level: Level) -> np.ndarray:
+    return np.where(level.degrees > 0, level.degrees, level.degrees.mean() or 1)
+
+
 def _laid_out(graph: Graph, unit: float) -> tuple[Level, np.ndarray, np.ndarray]:
     """Return the graph in a new order, that order, and where each component starts in it."""
     n, n_edges = graph.n_vertices, len(graph.edges.indices)
@@ -88,12 +102,15 @@ def _component(level: Level, rows: slice) -> Level:
     """Return one component, with no mass so small that dividing by it overflows."""
     masses = np.maximum(level.masses[rows], NEGLIGIBLE * level.masses[rows].max())
     first, last = level.indptr[rows.start], level.indptr[rows.stop]
-    indices = level.indices[first:last]
+    indices = level.indices[first : last + BATCH]
+    if len(masses) < len(level.masses):
+        indices = indices - np.int32(rows.start)
+    indices[-BATCH:] = 0
     return Level(
         level.indptr[rows.start : rows.stop + 1] - first,
         level.splits[rows] - first,
-        indices - np.int32(rows.start) if rows.start else indices,
-        level.weights[first:last],
+        indices,
+        level.weights[first : last + BATCH],
         level.degrees[rows],
         masses,
     )
@@ -104,7 +121,7 @@ def _connected_pairs(level: Level, n_wanted: int, tol: float) -> Eigenpairs:
     is_small = n <= max(200, 8 * n_wanted) or (n <= 600 and len(level.indices) > n * n / 4)
     pairs = _dense_pairs(level, n_wanted) if is_small else None
     # LAPACK's residuals are within rounding of the highest eigenvalue of all, not of those wanted.
-    if pairs is None or tol * pairs.values[-1] < 20 * EPSILON * spectral_bound(level):
+    if pairs is None or not spectrum_of(level).allowed_residual(pairs.values[-1], tol):
         pairs = iterate(level, n_wanted, tol)
     _mend_faint_vertices(level, pairs)
     return pairs
@@ -118,7 +135,7 @@ def _dense_pairs(level: Level, n_wanted: int) -> Eigenpairs:
     matrix /= -roots
     matrix /= roots[:, None]
     # Lift the constant vector clear of the others, so that none is mixed with it.
-    matrix += np.outer(roots, roots * (1.5 * spectral_bound(level) / level.masses.sum()))
+    matrix += np.outer(roots, roots * (1.5 * spectrum_of(level).bound / level.masses.sum()))
     values, vectors = linalg.eigh(matrix.T, subset_by_index=(0, n_wanted - 1), overwrite_a=True)
     return Eigenpairs(values, vectors / roots[:, None], True)
 

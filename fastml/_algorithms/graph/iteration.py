@@ -7,20 +7,21 @@ spectrum (Zhou and Saad, 2007): a Krylov method that needs no inner products.
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastml._algorithms.graph.blocks import over_rows
-from fastml._algorithms.graph.multilevel import Multigrid
+from fastml._algorithms.graph.multilevel import Multigrid, aligned_zeros
+from fastml._kernels.common.rng import new_stream
 from fastml._kernels.graph import panels
-from fastml._kernels.graph.basis import CHUNK, project, recombine
-from fastml._kernels.graph.levels import Level
-from fastml._runtime.memory import aligned_empty, require_memory
-from fastml._runtime.pool import run_tasks
+from fastml._kernels.graph.basis import CHUNK, draw_noise, project, recombine
+from fastml._kernels.graph.levels import NEGLIGIBLE, Level
+from fastml._runtime.memory import require_memory
+from fastml._runtime.pool import run_blocks, run_tasks
 
 EPSILON = float(np.finfo(np.float64).eps)
+EDGE_NS = 0.25
 _MOST_STEPS = 2000
 _MOST_FILTERS = 100
 _MOST_DEGREE = 300
@@ -36,27 +37,42 @@ class Eigenpairs(NamedTuple):
     converged: bool
 
 
-def spectral_bound(level: Level) -> float:
-    """Return a number that no eigenvalue exceeds."""
-    return 2 * float((level.degrees / level.masses).max())
+class Spectrum(NamedTuple):
+    """A typical eigenvalue, and a number that none exceeds."""
+
+    typical: float
+    bound: float
+
+    def allowed_residual(self, top: float, tol: float) -> float:
+        """Return the residual norm that passes, or zero if rounding puts it out of reach.
+
+        It is `tol` of a typical eigenvalue, and less where `top`, the highest wanted, is tiny.
+        """
+        allowed = min(tol * max(self.typical, top), min(1e4 * tol, 0.1) * top)
+        return allowed if allowed > 20 * EPSILON * self.bound else 0.0
+
+
+def spectrum_of(level: Level) -> Spectrum:
+    """Return what the degrees and masses tell of the eigenvalues."""
+    typical = level.degrees.sum() / level.masses.sum()
+    return Spectrum(float(typical), 2 * float((level.degrees / level.masses).max()))
 
 
 def iterate(level: Level, n_wanted: int, tol: float) -> Eigenpairs:
-    """Return the pairs, each residual within `tol` of the highest value."""
+    """Return the pairs, each with an allowed residual."""
     block = _Block(level, n_wanted)
     n_filters = 0
-    for _ in range(_MOST_STEPS):
-        error = block.residual_norm() / block.top
-        is_resolved = tol * block.top > 20 * EPSILON * block.bound
-        if is_resolved and error <= tol:
+    for step in range(_MOST_STEPS):
+        residual, allowed = block.residual_norm(), block.spectrum.allowed_residual(block.top, tol)
+        if residual <= allowed:
             return block.pairs(converged=True)
-        degree = block.filter_degree(error / tol) if is_resolved else 0
+        degree = block.filter_degree(residual / allowed, is_early=step < 2) if allowed else 0
         if degree and n_filters < _MOST_FILTERS:
             n_filters += 1
             block.filter(degree)
             continue
         block.precondition()
-        if not is_resolved and block.has_settled(tol):
+        if not allowed and block.has_settled(tol):
             return block.pairs(converged=True)
         block.descend()
     return block.pairs(converged=False)
@@ -70,7 +86,8 @@ class _Block:
 
     def __init__(self, level: Level, n_wanted: int) -> None:
         n = len(level.masses)
-        self.level, self.n_wanted, self.bound = level, n_wanted, spectral_bound(level)
+        self.level, self.n_wanted, self.spectrum = level, n_wanted, spectrum_of(level)
+        self.top, self.bound = self.spectrum
         self.width = 4 if n_wanted <= 2 else 8
         self.lanes = (0,) * self.width
         self.n_panels = math.ceil((1.2 * n_wanted + 1.5) / self.width)
@@ -79,27 +96,28 @@ class _Block:
             f"Finding {n_wanted:,} eigenvectors of {n:,} vertices",
             "Ask for fewer.",
         )
-        room = aligned_empty((4 * self.n_panels, n, self.width), np.float64)
+        room = aligned_zeros((4 * self.n_panels, n, self.width))
         self.basis, self.residuals = room[: 3 * self.n_panels], room[3 * self.n_panels :]
         self.multigrid = Multigrid(level, self.width)
         self.total_mass = level.masses.sum()
 
         # Smoothed noise is a good start, and rough noise beside it keeps the rank full.
-        noise = self.basis[self.n_panels : 2 * self.n_panels]
-        np.random.default_rng(0).random(out=noise)
-        noise -= 0.5
-        noise /= np.sqrt(level.masses)[:, None]
-        self._center(noise)
-        np.multiply(noise, level.masses[:, None], out=self.residuals)
-        self.top = level.degrees.sum() / self.total_mass
+        stream = new_stream(0)
+        for noise, weighed in zip(self.basis[self.n_panels :], self.residuals, strict=False):
+            draw_noise(level.masses, stream, noise, weighed)
         self.multigrid.shift_near(1e-6 * self.top)
         self._solve(self.basis)
+        self.known: np.ndarray | None = None
+        self.rounding = np.zeros(0)
         self._rayleigh_ritz(2)
         self.n_parts = 1
 
     def pairs(self, converged: bool) -> Eigenpairs:
-        """Return the wanted pairs."""
-        vectors = self._wanted(self.basis)
+        """Return the wanted pairs. They have not converged unless they are orthonormal too."""
+        vectors, masses = self._wanted(self.basis), self.level.masses
+        weighed = vectors.T * masses
+        errors = weighed @ vectors - np.eye(self.n_wanted), weighed.sum(1) / self.total_mass**0.5
+        converged &= all(abs(error).max() < 1e-6 for error in errors)
         return Eigenpairs(self.values[: self.n_wanted], vectors, converged)
 
     def residual_norm(self) -> float:
@@ -112,7 +130,7 @@ class _Block:
                 panels.multiply(self.lanes, self.level, *parts, start, stop)
             return squares
 
-        squares = np.sum(over_rows(self.level.indptr, 0.6 * self.n_panels, measure), axis=0)
+        squares = np.sum(over_rows(self.level.indptr, EDGE_NS * self.n_panels, measure), axis=0)
         return math.sqrt(squares.ravel()[: self.n_wanted].max())
 
     def precondition(self) -> None:
@@ -129,20 +147,21 @@ class _Block:
         corrections = self._wanted(self.basis[self.n_parts * self.n_panels :])
         energies = np.einsum("ij,ij->j", corrections, self._wanted(self.residuals))
         rounding = (8 * EPSILON) ** 2 * self.level.degrees @ self._wanted(self.basis) ** 2
-        return bool((abs(energies) <= 0.1 * tol**2 * self.top + rounding).all())
+        return bool((abs(energies) <= 10 * tol**2 * self.top + rounding).all())
 
     def descend(self) -> None:
         """Take the best vectors in the span of the basis."""
         self._rayleigh_ritz(self.n_parts + 1)
         self.n_parts = 2
 
-    def filter_degree(self, reduction: float) -> int:
+    def filter_degree(self, reduction: float, is_early: bool) -> int:
         """Return the degree of a filter toward this reduction, or zero if multigrid is cheaper."""
         cutoff = self.values[-1]
         # In sparse products, a step of LOBPCG costs this much, and is as good as a filter of
         # degree sqrt(bound / cutoff) / 2.
         step_cost = 7 + 0.6 * len(self.values)
-        if not self.bound / (2 * step_cost) ** 2 < cutoff < 0.9 * self.bound:
+        least = self.bound / (1.3 * step_cost) ** 2 * (5 if is_early else 1)  # values still fall
+        if not least < cutoff < 0.9 * self.bound:
             return 0
         fastest, slowest = self._growth(self.values[0]), self._growth(self.top)
         most = min(_MOST_GROWTH / max(fastest, EPSILON), _MOST_DEGREE)
@@ -164,7 +183,7 @@ class _Block:
                     self._center(x)
                     self._center(before)
                 arguments = self.lanes, self.level, (2 if step else 1) / radius, center, x, before
-                over_rows(self.level.indptr, 0.5, panels.chebyshev_step, *arguments)
+                over_rows(self.level.indptr, EDGE_NS, panels.chebyshev_step, *arguments)
                 x, before = before, x
             self.basis[panel] = x
 
@@ -191,35 +210,63 @@ class _Block:
         )
 
     def _wanted(self, stack: np.ndarray) -> np.ndarray:
-        return np.hstack(list(stack[: self.n_panels]))[:, : self.n_wanted]
+        return np.hstack(
+            [
+                stack[i // self.width, :, : self.n_wanted - i]
+                for i in range(0, self.n_wanted, self.width)
+            ]
+        )
 
     def _rayleigh_ritz(self, n_parts: int, is_repeat: bool = False) -> None:
         """Replace the vectors by the best in the span of the first parts, less their means."""
-        basis, indptr = self.basis[: n_parts * self.n_panels], self.level.indptr
-        size = len(basis) * self.width
-        edge_ns = len(basis) * (0.5 + 0.1 * size * len(indptr) / indptr[-1])
+        basis, count = self.basis[: n_parts * self.n_panels], self.n_panels * self.width
+        products, means = self._projected(basis)
+        self.values, mixing = _lowest_pairs(products[0], products[1], self.top, count)
+        self.top = float(self.values[self.n_wanted - 1])
+        offsets = -means[:count] @ mixing[:count], -means[count:] @ mixing[count:]
+        with_offsets = np.vstack([mixing, *offsets])
+
+        def mix(start: int, stop: int) -> None:
+            scratch = np.empty((CHUNK, len(mixing)))
+            recombine(self.lanes, basis, with_offsets, self.n_panels, scratch, start, stop)
+
+        run_blocks(mix, len(self.level.masses), 0.1 * mixing.size)
+
+        # The products of the new vectors and steps follow from the old, until rounding builds up.
+        change = np.hstack([mixing, mixing])
+        change[:count, count:] = 0
+        known = change.T @ products @ change
+        rounding = products.diagonal(0, 1, 2).copy()
+        if self.known is not None:
+            rounding[:, : 2 * count] += self.rounding
+        self.rounding = rounding @ change**2
+        losses = (self.rounding / (abs(known.diagonal(0, 1, 2)) + NEGLIGIBLE)).max(axis=0)
+        self.known = known if n_parts > 1 and losses.max() < 1e5 else None
+        # Vectors made by cancellation are less orthogonal than they seem, so go over them again.
+        if losses[: self.n_wanted].max() > 1e6 and not is_repeat:
+            self._rayleigh_ritz(1, is_repeat=True)
+
+    def _projected(self, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return S'LS and S'MS, stacked, for the basis S less its means; and those means."""
+        size, indptr = len(basis) * self.width, self.level.indptr
+        if len(basis) < len(self.basis):
+            self.known = None
+        n_known = 0 if self.known is None else 2 * self.n_panels
 
         def share(start: int, stop: int) -> np.ndarray:
             out, scratch = np.zeros((2, size + 1, size)), np.empty((CHUNK, 2, self.width))
-            project(self.lanes, self.level, basis, scratch, out, start, stop)
+            project(self.lanes, self.level, basis, n_known, scratch, out, start, stop)
             return out
 
-        def mix(mixing: np.ndarray, start: int, stop: int) -> None:
-            scratch = np.empty((CHUNK, size))
-            recombine(self.lanes, basis, mixing, self.n_panels, scratch, start, stop)
-
+        edge_ns = (len(basis) - n_known) * (EDGE_NS + 0.1 * size * len(indptr) / indptr[-1])
         sums = np.sum(over_rows(indptr, edge_ns, share), axis=0)
-        means = sums[1, -1] / self.total_mass
-        lower = sums[:, :-1]
-        energy, mass = np.where(np.tri(size, dtype=bool), lower, lower.transpose(0, 2, 1))
-        mass -= np.outer(means, sums[1, -1])
-        self.values, mixing = _lowest_pairs(energy, mass, self.top, self.n_panels * self.width)
-        self.top = float(self.values[self.n_wanted - 1])
-        over_rows(indptr, edge_ns / 3, partial(mix, np.vstack([mixing, -means @ mixing])))
-        # Vectors made by cancellation are less orthogonal than they seem, so go over them again.
-        lengths = sums[1].diagonal() @ mixing[:, : self.n_wanted] ** 2
-        if lengths.max() > 1e6 and not is_repeat:
-            self._rayleigh_ritz(1, is_repeat=True)
+        upper, totals = sums[:, :-1], sums[1, -1]
+        products = np.where(np.tri(size, dtype=bool), upper.transpose(0, 2, 1), upper)
+        means = totals / self.total_mass
+        products[1] -= np.outer(means, totals)
+        if self.known is not None:
+            products[:, : len(self.known[0]), : len(self.known[0])] = self.known
+        return products, means
 
 
 def _lowest_pairs(

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastml._algorithms.graph.blocks import in_turn, over_rows
 from fastml._kernels.graph import levels, panels
-from fastml._kernels.graph.levels import FREE, Level
+from fastml._kernels.graph.levels import BATCH, FREE, Level
 from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import per_thread
 
@@ -19,13 +19,20 @@ _COARSEST = 100
 _WORK_DECAY = 0.75  # all visits to a level cost at most this share of those to the one above
 
 
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Return room for panels, which must be finite even before they are written."""
+    room = aligned_empty(shape, np.float64)
+    room.fill(0)
+    return room
+
+
 def empty_level(n_vertices: int, n_edges: int) -> Level:
     """Return room for a level."""
     return Level(
         indptr=np.zeros(n_vertices + 1, np.int64),
         splits=np.empty(n_vertices, np.int64),
-        indices=np.empty(n_edges, np.int32),
-        weights=np.empty(n_edges),
+        indices=np.empty(n_edges + BATCH, np.int32),
+        weights=np.empty(n_edges + BATCH),
         degrees=np.empty(n_vertices),
         masses=np.empty(n_vertices),
     )
@@ -34,8 +41,8 @@ def empty_level(n_vertices: int, n_edges: int) -> Level:
 def dense_weights(level: Level) -> np.ndarray:
     """Return the adjacency matrix as an array."""
     n = len(level.masses)
-    places = np.arange(0, n * n, n).repeat(np.diff(level.indptr)) + level.indices
-    return np.bincount(places, level.weights, n * n).reshape(n, n)
+    places = np.arange(0, n * n, n).repeat(np.diff(level.indptr)) + level.indices[:-BATCH]
+    return np.bincount(places, level.weights[:-BATCH], n * n).reshape(n, n)
 
 
 def _coarsened(fine: Level) -> tuple[np.ndarray, Level]:
@@ -55,7 +62,8 @@ def _coarsened(fine: Level) -> tuple[np.ndarray, Level]:
     scratch = np.zeros(n_groups), np.empty(n_groups, np.int32)
     for rows in in_turn(n_groups, n_edges):
         levels.contract(fine, groups, *members, coarse, *scratch, *rows)
-    used = slice(coarse.indptr[-1])
+    used = slice(coarse.indptr[-1] + BATCH)
+    coarse.indices[used][-BATCH:] = 0
     return groups, coarse._replace(indices=coarse.indices[used], weights=coarse.weights[used])
 
 
@@ -82,7 +90,7 @@ class Multigrid:
         self._lanes = (0,) * width
         self._shifts = np.zeros(width)
         shapes = [(5, len(level.masses), width) for level in self._levels[1:]]
-        self._rooms = per_thread(lambda: [aligned_empty(shape, np.float64) for shape in shapes])
+        self._rooms = per_thread(lambda: [aligned_zeros(shape) for shape in shapes])
 
     def shift_near(self, shift: float) -> None:
         """Make the shift at most ten times from this positive one."""

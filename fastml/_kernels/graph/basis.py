@@ -1,8 +1,11 @@
 """Dense operations on a basis: a stack of panels, shaped (panel, vertex, lane)."""
 
+import math
+
 import numpy as np
 
 from fastml._kernels.common import simd
+from fastml._kernels.common.rng import random_bits
 from fastml._kernels.common.tile import four_from
 from fastml._kernels.graph.levels import Level
 from fastml._kernels.graph.panels import laplacian_row
@@ -10,6 +13,30 @@ from fastml._kernels.graph.words import Lanes, lane_count
 from fastml._runtime.jit import inline, kernel
 
 CHUNK = 64  # rows at a time, so that each panel is read from memory once
+
+
+@kernel
+def draw_noise(
+    masses: np.ndarray, stream: np.ndarray, noise: np.ndarray, weighed: np.ndarray
+) -> None:
+    """Fill a panel with random vectors of mean zero, and `weighed` with M times them.
+
+    Light vertices get large elements, so that no eigenvector is missed for living on them.
+    """
+    n, width = noise.shape
+    for lane in range(0, width, 4):
+        total, total_mass = simd.splat(0.0, 4), 0.0
+        for row in range(n):
+            bits = simd.splat(random_bits(stream), 1)
+            draws = simd.convert(simd.reinterpret(bits, np.int16), np.float64)
+            draws *= 2.0**-15 / math.sqrt(masses[row])
+            simd.store(noise, (row, lane), draws)
+            total += draws * masses[row]
+            total_mass += masses[row]
+        for row in range(n):
+            draws = simd.load(noise, (row, lane), 4) - total / total_mass
+            simd.store(noise, (row, lane), draws)
+            simd.store(weighed, (row, lane), draws * masses[row])
 
 
 @inline
@@ -22,6 +49,7 @@ def project(
     lanes: Lanes,
     level: Level,
     basis: np.ndarray,
+    n_known: int,
     scratch: np.ndarray,
     out: np.ndarray,
     start: int,
@@ -29,25 +57,25 @@ def project(
 ) -> None:
     """Add some rows' share of S'LS and S'MS, for the basis S, to out[0] and out[1].
 
-    Only the lower triangles are complete. One more row of out[1] gets 1'MS. `scratch` holds two
-    panels of CHUNK rows.
+    Only the upper triangles are complete, and the columns of the first `n_known` panels are
+    skipped. One more row of out[1] gets 1'MS. `scratch` holds two panels of CHUNK rows.
     """
     width = lane_count(lanes)
-    n_panels, n, _ = basis.shape
+    n_panels = len(basis)
     size = n_panels * width
     zero = simd.splat(0.0, width)
     for first in range(start, stop, CHUNK):
         n_rows = min(CHUNK, stop - first)
-        for right in range(n_panels):
+        for right in range(n_known, n_panels):
             total = zero
             for i in range(n_rows):
                 weighed = simd.load(basis, (right, first + i, 0), width) * level.masses[first + i]
-                image = laplacian_row(lanes, level, basis, right * n, first + i)
+                image = laplacian_row(lanes, level, basis[right], first + i)
                 simd.store(scratch, 2 * i * width, image)
                 simd.store(scratch, (2 * i + 1) * width, weighed)
                 total += weighed
             _add_to(out, (2 * size + 1) * size + right * width, lanes, total)
-            for column in range(right * width, size, 4):
+            for column in range(0, (right + 1) * width, 4):
                 left, lane = column // width, column % width
                 l0 = l1 = l2 = l3 = m0 = m1 = m2 = m3 = zero
                 for i in range(n_rows):
@@ -78,10 +106,10 @@ def recombine(
     start: int,
     stop: int,
 ) -> None:
-    """Replace some rows of the first panels by [S, 1] @ mixing, where S is the basis.
+    """Replace some rows of the first `n_kept` panels by [S, 1, 1] @ mixing, for the basis S.
 
-    If S has more than `n_kept` panels, the next `n_kept` get the part of that product which the
-    later panels gave: the step just taken. `scratch` holds CHUNK rows of S.
+    If there are more panels, the next `n_kept` get the part of that product which they and the
+    last column gave: the step just taken. `scratch` holds CHUNK rows of S.
     """
     width = lane_count(lanes)
     n_panels = len(basis)
@@ -98,9 +126,8 @@ def recombine(
                 a = b = c = d = simd.splat(0.0, width)
                 for is_step in True, False:
                     low, high = (n_kept, n_panels) if is_step else (0, n_kept)
-                    if not is_step:
-                        offset = simd.load(mixing, (n_panels * width, panel * width), width)
-                        a, b, c, d = a + offset, b + offset, c + offset, d + offset
+                    offset = simd.load(mixing, (n_panels * width + is_step, panel * width), width)
+                    a, b, c, d = a + offset, b + offset, c + offset, d + offset
                     for column in range(low * width, high * width):
                         shares = simd.load(mixing, (column, panel * width), width)
                         a = simd.fma(shares, scratch[i, column], a)

@@ -10,6 +10,7 @@ from fastml._runtime.jit import kernel
 
 NEGLIGIBLE = 1e-150  # of the heaviest weight; lighter edges would underflow when squared
 FREE = -1
+BATCH = 8
 _STRONG = 0.5  # of a vertex's heaviest edge
 _MOST_FOLLOWERS = 7
 
@@ -18,7 +19,7 @@ class Level(NamedTuple):
     """A symmetric graph in CSR form, with vertex masses.
 
     Row i lists its neighbours below i first, and from splits[i] on those above. It may also list
-    i itself, with weight zero.
+    i itself, with weight zero. After the last row come BATCH spare edges, to vertex zero.
     """
 
     indptr: np.ndarray
@@ -62,13 +63,15 @@ def lay_out(
             simd.prefetch(indices, ahead)
             simd.prefetch(weights, ahead)
             simd.prefetch(weights, ahead + 8)
-        vertex = order[row]
+        vertex, first = order[row], rank[root]
         front = new_indptr[row]
         back = new_indptr[row + 1] = front + indptr[vertex + 1] - indptr[vertex]
         degree = 0.0
         for edge in range(indptr[vertex], indptr[vertex + 1]):
             weight = weights[edge] / unit
-            other = indices[edge] if weight > NEGLIGIBLE else vertex
+            # Weights that mirror each other only to rounding must not lead out of the component.
+            is_kept = (weight > NEGLIGIBLE) & (np.uint32(rank[indices[edge]]) >= first)
+            other = indices[edge] if is_kept else vertex
             weight = weight if other != vertex else 0.0
             is_new = rank[other] == FREE
             column = n_found if is_new else rank[other]

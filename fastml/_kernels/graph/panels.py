@@ -8,49 +8,40 @@ from typing import Any
 import numpy as np
 
 from fastml._kernels.common import simd
-from fastml._kernels.graph.levels import Level
+from fastml._kernels.graph.levels import BATCH, Level
 from fastml._kernels.graph.words import Lanes, lane_count
 from fastml._runtime.jit import inline, kernel
 
 
 @inline
-def laplacian_row(lanes: Lanes, level: Level, x: np.ndarray, base: int, row: int) -> Any:
-    """Return a row of L x, for the panel whose rows start at `base`.
+def _add_neighbours(
+    lanes: Lanes, level: Level, x: np.ndarray, edge: int, stop: int, origin: Any, even: Any
+) -> Any:
+    """Return `even` plus the weighted rows of x - origin at the far ends of a range of edges.
 
-    Differences across edges are taken first: degree * x - A x would lose the small eigenvalues.
+    A mispredicted end of the loop costs more than a short row does, so edges go BATCH at a time,
+    the surplus with weight zero. All of x must therefore be finite. `origin` may be None.
     """
     width = lane_count(lanes)
-    indptr, _, indices, weights, _, _ = level
-    own = simd.load(x, (base + row) * width, width)
-    even = odd = simd.full_like(own, 0)
-    edge, stop = indptr[row], indptr[row + 1]
-    while edge + 1 < stop:
-        first = simd.load(x, (base + indices[edge]) * width, width)
-        second = simd.load(x, (base + indices[edge + 1]) * width, width)
-        even = simd.fma(own - first, weights[edge], even)
-        odd = simd.fma(own - second, weights[edge + 1], odd)
-        edge += 2
-    if edge < stop:
-        last = simd.load(x, (base + indices[edge]) * width, width)
-        even = simd.fma(own - last, weights[edge], even)
+    indices, odd = level.indices, simd.full_like(even, 0)
+    while edge < stop:
+        weights = simd.load(level.weights, edge, BATCH)
+        weights = simd.where(simd.iota(BATCH) < stop - edge, weights, 0)
+        for step in range(BATCH):
+            row = simd.load(x, np.uint32(indices[edge + step]) * width, width)
+            if origin is not None:
+                row -= origin
+            even, odd = odd, simd.fma(row, simd.lane(weights, step), even)
+        edge += BATCH
     return even + odd
 
 
 @inline
-def _add_neighbours(
-    lanes: Lanes, level: Level, x: np.ndarray, edge: int, stop: int, even: Any
-) -> Any:
-    """Return `even` plus the weighted rows of x at the far ends of a range of edges."""
-    width = lane_count(lanes)
-    indices, weights = level.indices, level.weights
-    odd = simd.full_like(even, 0)
-    while edge + 1 < stop:
-        even = simd.fma(simd.load(x, indices[edge] * width, width), weights[edge], even)
-        odd = simd.fma(simd.load(x, indices[edge + 1] * width, width), weights[edge + 1], odd)
-        edge += 2
-    if edge < stop:
-        even = simd.fma(simd.load(x, indices[edge] * width, width), weights[edge], even)
-    return even + odd
+def laplacian_row(lanes: Lanes, level: Level, x: np.ndarray, row: int) -> Any:
+    """Return a row of L x. Written as degree * x - A x, it would lose the small eigenvalues."""
+    own = simd.load(x, (row, 0), lane_count(lanes))
+    first, stop = level.indptr[row], level.indptr[row + 1]
+    return -_add_neighbours(lanes, level, x, first, stop, own, simd.full_like(own, 0))
 
 
 @kernel
@@ -70,7 +61,7 @@ def multiply(
     total = simd.full_like(shift, 0)
     for row in range(start, stop):
         own, mass = simd.load(x, row * width, width), level.masses[row]
-        value = simd.fma(shift * mass, own, laplacian_row(lanes, level, x, 0, row))
+        value = simd.fma(shift * mass, own, laplacian_row(lanes, level, x, row))
         simd.store(out, row * width, value)
         total = simd.fma(value * (1 / mass), value, total)
     simd.store(squares, 0, total)
@@ -92,7 +83,7 @@ def chebyshev_step(
     indptr, _, _, _, degrees, masses = level
     for row in range(start, stop):
         own = simd.load(x, row * width, width) * (center * masses[row] - degrees[row])
-        total = _add_neighbours(lanes, level, x, indptr[row], indptr[row + 1], own)
+        total = _add_neighbours(lanes, level, x, indptr[row], indptr[row + 1], None, own)
         value = total * (scale / masses[row]) - simd.load(before, row * width, width)
         simd.store(before, row * width, value)
 
@@ -118,7 +109,7 @@ def relax(
         row = step if is_first else degrees.size - 1 - step
         end = splits[row] if is_first else indptr[row + 1]
         own = simd.load(rhs, row * width, width)
-        total = _add_neighbours(lanes, level, x, indptr[row], end, own)
+        total = _add_neighbours(lanes, level, x, indptr[row], end, None, own)
         simd.store(x, row * width, total * (1 / (degrees[row] + shift * masses[row])))
 
 
@@ -134,11 +125,11 @@ def restrict(
 ) -> None:
     """Add to each group the residuals of the first sweep: what its rows had yet to see."""
     width = lane_count(lanes)
+    indptr, splits, zero = level.indptr, level.splits, simd.splat(0.0, width)
     for row in range(start, stop):
         place = groups[row] * width
-        total = simd.load(coarse, place, width)
-        total = _add_neighbours(lanes, level, x, level.splits[row], level.indptr[row + 1], total)
-        simd.store(coarse, place, total)
+        total = _add_neighbours(lanes, level, x, splits[row], indptr[row + 1], None, zero)
+        simd.store(coarse, place, simd.load(coarse, place, width) + total)
 
 
 @kernel
