@@ -1,0 +1,1 @@
+"""Drivers that mine frequent itemsets and association rules."""

@@ -1,0 +1,1 @@
+"""Counting frequent itemsets and the rules among them."""
