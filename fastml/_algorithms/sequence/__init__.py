@@ -1,0 +1,1 @@
+"""Drivers for alignments and Markov chains."""

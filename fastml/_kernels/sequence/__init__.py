@@ -1,0 +1,1 @@
+"""Aligning sequences, and walking Markov chains."""

@@ -1,0 +1,186 @@
+import math
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rapidfuzz.distance import LCSseq, Levenshtein
+from sklearn.cluster import DBSCAN
+
+from fastml._runtime import memory
+from fastml.sequence import all_pairs, edit_distance, local_alignment, longest_common_subsequence
+from tests.reference.alignments import best_global, best_local, score_of, smith_waterman
+
+short = st.text("abc", max_size=4)
+costs = st.sampled_from([0, 1, 2, 0.3, 41, math.pi])
+tables = st.fixed_dictionaries({(x, y): costs for x in "abc" for y in "abc"})
+
+
+def words(n, longest, letters="abcd", seed=0, shortest=0):
+    rng = np.random.default_rng(seed)
+    return ["".join(rng.choice(list(letters), k)) for k in rng.integers(shortest, longest + 1, n)]
+
+
+def check(measure, a, b, options, expected, scoring, sign=1):
+    """All three forms reach the expected score, and the alignment is one that earns it."""
+    alignment = measure(a, b, return_alignment=True, **options)
+    scores = [
+        measure(a, b, **options),
+        all_pairs([a], [b] * 70, measure=measure, **options)[0, 0],
+        alignment.score,
+        sign * score_of(alignment.positions, a, b, *scoring),
+    ]
+    assert scores == pytest.approx([sign * expected] * 4)
+    for side, sequence in enumerate([a, b]):
+        used = [column[side] for column in alignment.positions if column[side] is not None]
+        stretch = range(min(used, default=0), max(used, default=-1) + 1)
+        assert used == list(stretch if measure is local_alignment else range(len(sequence)))
+
+
+@given(short, short, costs, costs, costs | tables)
+def test_edit_distance_equals_enumeration(a, b, insertion, deletion, substitution):
+    def pair(x, y):
+        return -(x != y) * (substitution[x, y] if isinstance(substitution, dict) else substitution)
+
+    options = {"insertion": insertion, "deletion": deletion, "substitution": substitution}
+    scoring = pair, -deletion, -insertion
+    check(edit_distance, a, b, options, best_global(a, b, *scoring), scoring, sign=-1)
+
+
+@given(short, short, st.none() | st.dictionaries(st.sampled_from("abc"), costs))
+def test_longest_common_subsequence_equals_enumeration(a, b, weights):
+    scoring = lambda x, y: (weights or {}).get(x, 1) if x == y else -np.inf, 0, 0
+    expected = best_global(a, b, *scoring)
+    check(longest_common_subsequence, a, b, {"weights": weights}, expected, scoring)
+
+
+@given(short, short, costs, costs, costs, costs, st.none() | tables)
+def test_local_alignment_equals_enumeration(a, b, match, mismatch, gap, opening, table):
+    def pair(x, y):
+        return table[x, y] - 1 if table else match if x == y else -mismatch
+
+    options = {"match": match, "mismatch": -mismatch, "gap": -gap, "gap_opening": -opening}
+    options["scores"] = pair if table else None
+    scoring = pair, -gap, -gap, -opening
+    check(local_alignment, a, b, options, best_local(a, b, *scoring), scoring)
+
+
+@pytest.mark.parametrize("unit", [1, 3000, math.e])
+def test_longer_local_alignments_equal_the_textbook_table(unit):
+    def pair(x, y):
+        return (3 if x == y else -4) * unit
+
+    options = {"match": 3 * unit, "mismatch": -4 * unit, "gap": -unit, "gap_opening": -2 * unit}
+    A, B = words(2, 70, shortest=35), words(70, 50, seed=1)
+    for a, b in zip(A, B, strict=False):
+        expected = smith_waterman(a, b, pair, -unit, -2 * unit)
+        check(local_alignment, a, b, options, expected, (pair, -unit, -unit, -2 * unit))
+    singly = [[local_alignment(a, b, **options) for b in B] for a in A]
+    np.testing.assert_allclose(all_pairs(A, B, measure=local_alignment, **options), singly)
+
+
+@pytest.mark.usefixtures("four_cores")
+@pytest.mark.parametrize("weights", [(1, 1, 1), (2, 3, 4), (42, 42, 42), (300, 100, 250)])
+@pytest.mark.parametrize(("n", "longest"), [(1, 9), (70, 12), (90, 150), (5, 900)])
+def test_edit_distances_equal_rapidfuzz(n, longest, weights):
+    A, B = words(n, longest), words(n + 3, longest, "abcé😀", seed=1)
+    options = dict(zip(["insertion", "deletion", "substitution"], weights, strict=True))
+    for others in None, B:
+        expected = [[Levenshtein.distance(a, b, weights=weights) for b in others or A] for a in A]
+        np.testing.assert_array_equal(all_pairs(A, others, n_jobs=3, **options), expected)
+    assert [edit_distance(A[0], b, **options) for b in B] == expected[0]
+
+
+def test_all_pairs_with_a_table_of_costs_equal_single_pairs():
+    A, costs = words(40, 130), {("a", "b"): 0.5, ("b", "a"): 3, ("c", "d"): 0}
+    singly = [[edit_distance(a, b, substitution=costs) for b in A] for a in A[:8]]
+    np.testing.assert_array_equal(all_pairs(A, substitution=costs)[:8], singly)
+
+
+def test_panels_that_take_many_kernel_calls():
+    A = words(64, 1600, shortest=1500)
+    expected = [Levenshtein.distance(A[0], b) for b in A]
+    np.testing.assert_array_equal(all_pairs(A[:1], A)[0], expected)
+
+
+def test_sequences_that_take_many_kernel_calls():
+    a, b = words(2, 15_000, shortest=14_000)
+    assert edit_distance(a, b) == Levenshtein.distance(a, b)
+    assert longest_common_subsequence(a, b) == LCSseq.similarity(a, b)
+    assert local_alignment(a, "xx" + a[5000:] + "yy", match=2) == 2 * len(a[5000:])
+    a, b = a[:4500], b[:4500]
+    common = longest_common_subsequence(a, b, return_alignment=True).common
+    assert len(common) == LCSseq.similarity(a, b) == LCSseq.similarity(a, common)
+
+
+@pytest.mark.parametrize("n_tokens", [255, 256, 257, 70_000])
+def test_tokens_stay_distinct_in_an_alphabet_of_any_size(n_tokens):
+    tokens = np.arange(n_tokens)[:, None]
+    np.testing.assert_array_equal(all_pairs([[0]], tokens)[0], tokens[:, 0] != 0)
+
+
+def test_tokens_of_any_type():
+    assert edit_distance(["to", "be", "or", "not"], ("to", "see", "or", "not")) == 1
+    assert edit_distance([1, (2, 3), "a"], [1.0, (2, 3), "b"]) == 1
+    assert edit_distance(np.array([1, 2]), "12") == 2
+    assert edit_distance(np.array([2**63 - 1]), np.array([2**63], np.uint64)) == 1
+    assert edit_distance(b"abc", b"abd") == edit_distance("a\0", "a") == 1
+    assert edit_distance("abc", pd.Series(["a", "b", "c"], index=[5, 4, 3])) == 0
+    names = ["ann", "anna", "", "bob"]
+    for held in pd.Series(names), pl.Series(names), np.array(names), map(list, names):
+        np.testing.assert_array_equal(all_pairs(held), all_pairs(names))
+    assert all_pairs([], names).shape == (0, 4)
+
+
+def test_decimal_costs_add_up_exactly():
+    assert edit_distance("aaa", "", deletion=0.1) == 0.3
+    assert edit_distance("colour", "kolor", substitution={("k", "c"): 0.25}) == 1.25
+
+
+def test_an_alignment_of_words_prints_in_columns():
+    alignment = edit_distance(["a", "big", "cat"], ["one", "cat"], return_alignment=True)
+    assert alignment.pairs == [("a", None), ("big", "one"), ("cat", "cat")]
+    assert str(alignment) == "a big cat\n- one cat"
+    assert alignment.common == ["cat"]
+
+
+def test_all_pairs_feeds_a_precomputed_metric():
+    distances = all_pairs(["color", "colour", "grey", "gray", "zebra"])
+    labels = DBSCAN(eps=1, min_samples=2, metric="precomputed").fit_predict(distances)
+    assert labels.tolist() == [0, 0, 1, 1, -1]
+    assert not np.signbit(distances).any()
+
+
+def test_only_an_alignment_or_a_matrix_needs_quadratic_memory(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 100_000)
+    assert edit_distance("a" * 1000, "b" * 1000) == 1000
+    with pytest.raises(MemoryError, match="score alone"):
+        edit_distance("a" * 1000, "b" * 1000, return_alignment=True)
+    with pytest.raises(MemoryError, match="few rows"):
+        all_pairs(["a"] * 1000)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: edit_distance("a", None), "b must be a string"),
+        (lambda: edit_distance({1, 2}, [1]), "no order"),
+        (lambda: edit_distance([np.nan], [1]), "missing"),
+        (lambda: edit_distance(np.eye(2), [1]), "one dimension"),
+        (lambda: edit_distance("a", "b", insertion=-1), "insertion must be"),
+        (lambda: edit_distance("a", "b", substitution={"ab": 1}), "pairs as keys"),
+        (lambda: edit_distance("a", "b", substitution=lambda x, y: np.nan), r"for \('a', 'b'\)"),
+        (lambda: local_alignment("a", "b", gap=1), "gap must be"),
+        (lambda: longest_common_subsequence("a", "b", weights={"a": -1}), "weight of 'a'"),
+        (lambda: all_pairs("word"), "in brackets"),
+        (lambda: all_pairs(["a", None]), "holds a NoneType"),
+        (lambda: all_pairs(pd.DataFrame({"name": ["ann"]})), "one column"),
+        (lambda: all_pairs(["a"], measure="edit"), "measure must be"),
+        (lambda: all_pairs(["a"], gap=-1), "gap is not among"),
+    ],
+)
+def test_bad_input_gets_a_clear_error(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
