@@ -1,0 +1,5 @@
+"""Recommending items to users."""
+
+from fastml.recommend._item_to_item import ItemToItem
+
+__all__ = ["ItemToItem"]
