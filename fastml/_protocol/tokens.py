@@ -11,8 +11,6 @@ from fastml._protocol.state import require
 from fastml._protocol.targets import is_missing
 from fastml._runtime.memory import require_int32
 
-_NUMPY_SCALARS = np.number, np.bool_, np.str_
-
 
 class Ragged(NamedTuple):
     """Sequence i is values[offsets[i]:offsets[i + 1]]."""
@@ -90,17 +88,21 @@ def _encode_numbers(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _encode_objects(tokens: list[Any], name: str) -> tuple[np.ndarray, np.ndarray]:
     try:
-        distinct = list(dict.fromkeys(tokens))
+        distinct = list(map(_plain, dict.fromkeys(tokens)))
     except TypeError as error:
         raise TypeError(f"{name} must hold strings, numbers or tuples; {error}.") from None
     with suppress(TypeError):
         distinct = sorted(distinct)
     code_of = {token: code for code, token in enumerate(distinct)}
     codes = np.fromiter(map(code_of.__getitem__, tokens), np.int32, len(tokens))
-    plain: list[Any] = [t.item() if isinstance(t, _NUMPY_SCALARS) else t for t in distinct]
-    kinds = set(map(type, plain))
-    are_numbers = kinds in ({bool}, {float}) or (kinds == {int} and max(map(abs, plain)) < 2**63)
-    return np.fromiter(plain, kinds.pop() if are_numbers else object, len(plain)), codes
+    kinds = set(map(type, distinct))
+    are_int64 = kinds == {int} and max(map(abs, distinct)) < 2**63
+    dtype = kinds.pop() if are_int64 or kinds in ({bool}, {float}) else object
+    return np.fromiter(distinct, dtype, len(distinct)), codes
+
+
+def _plain(token: Any) -> Any:
+    return token.item() if isinstance(token, np.generic) and token.dtype.kind in "biufU" else token
 
 
 def listed(tokens: np.ndarray) -> list[Any]:

@@ -73,7 +73,7 @@ class BeliefNetwork(DensityMixin, Estimator):
     """
 
     _rules: ClassVar[Mapping[str, Rule]] = {
-        "edges": ARRAY,
+        "edges": Rule("a list of (parent, child) pairs", ARRAY.accepts),
         "alpha": real(0, 1e100),
         "states": _OPTIONAL_DICT,
     }

@@ -123,7 +123,7 @@ def test_tokens_stay_distinct_in_an_alphabet_of_any_size(n_tokens):
 
 def test_tokens_of_any_type():
     assert edit_distance(["to", "be", "or", "not"], ("to", "see", "or", "not")) == 1
-    assert edit_distance([1, (2, 3), "a"], [1.0, (2, 3), "b"]) == 1
+    assert edit_distance([np.int8(1), (2, 3), "a"], [np.float32(1), (2, 3), "b"]) == 1
     assert edit_distance(np.array([1, 2]), "12") == 2
     assert edit_distance(np.array([2**63 - 1]), np.array([2**63], np.uint64)) == 1
     assert edit_distance(b"abc", b"abd") == edit_distance("a\0", "a") == 1

@@ -1,4 +1,5 @@
 import math
+import pickle
 from collections import Counter
 from itertools import pairwise, product
 
@@ -84,6 +85,20 @@ def test_the_stationary_distribution_of_a_slow_walk(size, up):
     expected = np.exp(logs - logs.max())
     found = MarkovChain.from_matrix(matrix).stationary_distribution()
     assert_allclose(found, expected / expected.sum(), rtol=1e-8, atol=1e-15)
+
+
+def test_large_groups_of_states_that_rarely_meet():
+    matrix = np.kron(np.eye(2), np.full((210, 210), 1 / 210))
+    matrix[0, -1], matrix[-1, 0] = 1e-7, 3e-7
+    found = MarkovChain.from_matrix(matrix).stationary_distribution()
+    assert_allclose(found[:210].sum(), 0.75, rtol=1e-5)
+
+
+def test_stored_steps_that_leave_the_chain_are_refused():
+    chain = MarkovChain().fit(["abab"])
+    chain._steps_.indices[0] = 2
+    with pytest.raises(ValueError, match="malformed"):
+        pickle.dumps(chain)
 
 
 def test_periodic_and_nearly_split_chains():

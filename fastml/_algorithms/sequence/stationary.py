@@ -10,7 +10,7 @@ from fastml._runtime.blas import single_threaded_blas
 
 _MOST_ELIMINATED = 400
 _MOST_ITERATIONS = 10_000
-_SETTLED = 1e-14
+_SETTLED = 1e-11
 
 
 class NotUnique(Exception):
@@ -57,19 +57,23 @@ def _eliminate(matrix: np.ndarray) -> np.ndarray:
 
 
 def _iterate(graph: Any) -> np.ndarray:
-    """Step until nothing changes. A chain that mixes too slowly for that gets a sparse solve."""
+    """Step from two starts until they agree. A chain that mixes too slowly gets a sparse solve.
+
+    One start alone would seem settled when groups of states are joined only by rare steps.
+    """
     from scipy.sparse.linalg import spsolve  # slow to import
 
     # Work with the jumps between distinct states, so that long stays cost no iterations.
     jumps = graph - sparse.diags_array(graph.diagonal())
     leaving = jumps.sum(axis=1)
     arrivals = (jumps / leaving[:, None]).T.tocsr()
-    flow = np.full(len(leaving), 1 / len(leaving))
+    flow, other = np.ones(len(leaving)), np.random.default_rng(0).random(len(leaving))
     for _ in range(_MOST_ITERATIONS):
-        change = arrivals @ flow - flow
-        if (abs(change) <= _SETTLED * (flow + _SETTLED)).all():
+        for start in flow, other:
+            start += 4 * (arrivals @ start)  # a whole step would cycle on a periodic chain
+            start /= start.sum()
+        if (abs(flow - other) <= _SETTLED * (flow + _SETTLED)).all():
             return flow / leaving
-        flow += 0.8 * change  # a whole step would cycle on a periodic chain
     pinned = np.arange(len(flow)) == flow.argmax()
     system = (sparse.eye_array(len(flow)) - arrivals).tocsr()[~pinned]
     flow[~pinned] = spsolve(system[:, ~pinned], -(system[:, pinned] @ flow[pinned]))
