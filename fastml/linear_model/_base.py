@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fastml._algorithms.linear.design import linear_scores
 from fastml._protocol.ecosystem import ClassifierMixin, RegressorMixin, Tags, compute_class_weight
-from fastml._protocol.estimator import Estimator, fitted
+from fastml._protocol.estimator import Estimator, fitted, warn_not_converged
 from fastml._protocol.inputs import check_features
 from fastml._protocol.state import require, require_csr
 from fastml._protocol.targets import Labels, check_labels, check_targets, check_weights
@@ -34,6 +34,18 @@ class LinearModel(Estimator):
                 "Fit again, without warm_start."
             )
         return coef
+
+    def _warm_start(self, n_outputs: int) -> tuple[np.ndarray, Any] | None:
+        """Return the coefficients, a row for each output, and intercepts that `fit` has kept."""
+        if "coef_" not in vars(self):
+            return None
+        coef = np.atleast_2d(self._dense_coef(self.n_features_in_))
+        if len(coef) != n_outputs:
+            raise ValueError(
+                f"warm_start needs the same classes or targets as before: coef_ has {len(coef)} "
+                f"rows, but y calls for {n_outputs}."
+            )
+        return coef, np.asarray(vars(self).get("intercept_", 0.0), float)
 
     def _check_state(self) -> None:
         if sparse.issparse(self.coef_):
@@ -139,6 +151,16 @@ class SparseCoefMixin:
         if sparse.issparse(self.coef_):
             self.coef_ = self.coef_.toarray()
         return self
+
+
+def warn_if_short(estimator: Any, converged: Any) -> None:
+    """Warn unless a batch solver reached its tolerance."""
+    if not converged:
+        warn_not_converged(
+            estimator,
+            f"it stopped short of tol={estimator.tol:g}. Raise max_iter (now {estimator.max_iter}) "
+            "or tol, or strengthen the penalty.",
+        )
 
 
 def require_two_classes(estimator: object, labels: Labels, weights: np.ndarray) -> None:

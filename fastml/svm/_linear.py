@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._algorithms.linear.losses import Loss, named_loss
-from fastml._algorithms.linear.svm import Settings, fit_machines
+from fastml._algorithms.linear.svm import Recipe, fit_machines
 from fastml._protocol.estimator import fitting, warn_not_converged
 from fastml._protocol.parameters import (
     BOOLEAN,
@@ -36,9 +36,9 @@ _SHARED_RULES = {
 def _fit(model: Any, X: Any, n_machines: int, problem: Any, loss: Loss, is_l1: bool) -> np.ndarray:
     """Return a row for each machine: its coefficients, then its intercept. Sets `n_iter_`."""
     bias = float(model.intercept_scaling) if model.fit_intercept else 0.0
-    settings = Settings(loss, is_l1, bias, model.tol, model.max_iter, draw_seed(model.random_state))
+    recipe = Recipe(loss, is_l1, bias, model.tol, model.max_iter, draw_seed(model.random_state))
     with progress_bar(model.verbose, type(model).__name__, n_machines, "machine") as advance:
-        machines = fit_machines(X, n_machines, problem, settings, advance)
+        machines = fit_machines(X, n_machines, problem, recipe, advance)
     model.n_iter_ = max(machine.n_iter for machine in machines)
     if not all(machine.converged for machine in machines):
         warn_not_converged(

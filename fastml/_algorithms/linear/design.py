@@ -34,6 +34,7 @@ class Design:
             self.rows = Rows(self.matrix.indptr, self.matrix.indices, self.matrix.data, self.origin)
         else:
             self.matrix, self.rows = X, Rows(None, None, X.reshape(-1), self.origin)
+        self.precision = X.data.dtype if self.is_sparse else X.dtype
         self.row_size = self.rows.data.size / self.n_rows
         self.row_ns = 4 + self.row_size * (0.7 if self.is_sparse else 0.2)
 

@@ -20,6 +20,7 @@ Solve = Callable[[np.ndarray], np.ndarray]
 
 SUFFICIENT_DECREASE = 1e-4
 ROUNDING = 1e-14  # of a sum of losses, relative to it
+_FINEST_TOL = 1e-11
 _MEMORY = 8
 _FREE_STEPS = 12  # curvature that costs no more than this is always taken
 
@@ -69,7 +70,7 @@ def minimise_smooth(
 ) -> Solution:
     """Minimise objective + sum(l2 coef**2) / 2 from `coef`. Hold BLAS to one thread.
 
-    It stops when a step promises less than tol**2 of the value, a test that no scaling of the
+    It stops after a step that promises less than tol**2 of the value, a test that no scaling of the
     columns changes, or when the value all but vanishes. The point returned includes the penalty.
     """
 
@@ -79,7 +80,7 @@ def minimise_smooth(
         gradient += pull
         return Point(value + float(pull @ coef) / 2, gradient, state)
 
-    point, n_steps, tol = evaluate(coef), 0, max(tol, 1e-11)
+    point, n_steps = evaluate(coef), 0
     vanished = 0.0 if l2.any() else point.value * 1e-13
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
     for iteration in range(1, max_iter + 1):
@@ -91,9 +92,11 @@ def minimise_smooth(
             checkpoint()
             descent = _quasi_newton(point.gradient, pairs, curvature)
             promise = float(point.gradient @ descent)
-            if promise <= tol**2 * point.value or point.value <= vanished:
+            if promise <= _FINEST_TOL**2 * point.value or point.value <= vanished:
                 return Solution(coef, point, iteration, True)
             found = _line_search(evaluate, coef, point, descent, promise)
+            if promise <= tol**2 * point.value:
+                return Solution(*(found or (coef, point)), iteration, True)
             if found is None:
                 if not pairs:
                     return Solution(coef, point, iteration, promise <= 1e-10 * point.value)
@@ -146,18 +149,21 @@ def _line_search(
 
 def shorter_step(length: float, promise: float, gain: float) -> float:
     """Return the minimum of the parabola with this slope and gain, within safe limits."""
-    excess = length * promise - gain
-    share = length * promise / (2 * excess) if 0 < excess < math.inf else 0.1
+    excess = float(length * promise - gain)
+    share = length * promise / excess / 2 if 0 < excess < math.inf else 0.1
     return length * min(max(share, 0.1), 0.5)
 
 
 def cholesky_solver(hessian: np.ndarray, l2: np.ndarray | float) -> Solve:
-    """Return the solver for hessian + diag(l2), nudged to be definite. Overwrites the diagonal."""
+    """Return the solver for hessian + diag(l2), nudged to be definite. Overwrites the diagonal.
+
+    It also takes a flattened matrix, with a right-hand side in each column.
+    """
     diagonal = hessian.diagonal() + l2
     diagonal[diagonal <= 0] = 1  # the objective does not depend on these parameters
     for jitter in 1e-13, 1e-10, 1e-7, 1e-4, 1.0:
         hessian.flat[:: len(hessian) + 1] = diagonal * (1 + jitter)
         factor, failed = dpotrf(hessian.T, lower=True, clean=False)
         if not failed and math.isfinite(factor.trace()):
-            return lambda vector: dpotrs(factor, vector, lower=True)[0]
+            return lambda v: dpotrs(factor, v.reshape(len(factor), -1), lower=True)[0].ravel()
     raise ValueError("X or y has values so large that their squares overflow. Rescale them.")

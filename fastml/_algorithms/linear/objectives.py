@@ -48,15 +48,16 @@ class LinearObjective:
         return hessian
 
     def row_curvature(self, bends: np.ndarray, l2: np.ndarray, budget: int) -> Curvature:
-        """Return the curvature of one output, exact if `budget` steps pay for that."""
+        """Return the curvature of one output, for use on each; exact if `budget` pays for that."""
+        l2 = l2[:: self.n_outputs]
         if (steps := self.hessian_steps()) <= budget:
             return Curvature(cholesky_solver(self.weighted_gram(bends), l2), int(steps), True)
-        return Curvature(self.diagonal_solver(bends, l2), STAND_IN_STEPS, False)
+        return Curvature(self.diagonal_solver(bends, l2, self.n_outputs), STAND_IN_STEPS, False)
 
-    def diagonal_solver(self, bends: np.ndarray, l2: np.ndarray) -> Solve:
+    def diagonal_solver(self, bends: np.ndarray, l2: np.ndarray, n_outputs: int) -> Solve:
         """Return the solver that treats the columns, once centred, as uncorrelated."""
         sums, squares = self.design.column_moments(bends)
-        l2, total = l2[:: self.n_outputs], bends.sum() * self.fit_intercept
+        total = bends.sum() * self.fit_intercept
         intercept_reach = 1 / (total + l2[-1]) if total > 0 else 0.0
         means = sums * intercept_reach
         spreads = np.maximum(squares - means * sums, 1e-12 * squares)
@@ -66,7 +67,7 @@ class LinearObjective:
         reach = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)[:, None]
 
         def solve(vector: np.ndarray) -> np.ndarray:
-            slopes, step = vector.reshape(-1, self.n_outputs), np.empty_like(vector)
+            slopes, step = vector.reshape(-1, n_outputs), np.empty_like(vector)
             moves = step.reshape(slopes.shape)
             np.dot(means[:, None], -slopes[-1:], out=moves[:-1])
             moves[:-1] += slopes[:-1]
@@ -81,11 +82,14 @@ class LinearObjective:
         table = coef.reshape(-1, self.n_outputs)
         return table[:-1].T.copy(), table[-1] - self.design.origin @ table[:-1]
 
-    def shifted(self, coef: np.ndarray, intercept: Any) -> np.ndarray:
-        """Return the parameters of a model, undoing `unshifted`."""
-        table = np.asarray(coef, np.float64).reshape(self.n_outputs, -1).T
-        intercept = (intercept + self.design.origin @ table) * self.fit_intercept
-        return np.vstack([table, intercept]).ravel()
+    def start(self, model: tuple[np.ndarray, Any] | None, intercepts: Any) -> np.ndarray:
+        """Return the parameters of an `unshifted` model, or else of these intercepts alone."""
+        table = np.zeros((self.design.n_columns + 1, self.n_outputs))
+        if model is not None:
+            table[:-1] = model[0].reshape(self.n_outputs, -1).T
+            intercepts = model[1] + self.design.origin @ table[:-1]
+        table[-1] = intercepts * self.fit_intercept
+        return table.ravel()
 
 
 class RowLoss(LinearObjective):

@@ -33,7 +33,7 @@ class Machine(NamedTuple):
     converged: bool
 
 
-class Settings(NamedTuple):
+class Recipe(NamedTuple):
     """What all the machines of one fit share. A bias of zero means no intercept."""
 
     loss: Loss
@@ -46,11 +46,11 @@ class Settings(NamedTuple):
 
 @single_threaded_blas()
 def fit_machines(
-    X: Any, n_machines: int, problem: Any, settings: Settings, advance: Advance
+    X: Any, n_machines: int, problem: Any, recipe: Recipe, advance: Advance
 ) -> list[Machine]:
     """Fit machines to X, where `problem(number)` gives the rows' targets and costs."""
     design = Design(X).compressed()
-    bias, l1, l2 = settings.bias, float(settings.is_l1), float(not settings.is_l1)
+    bias, l1, l2 = recipe.bias, float(recipe.is_l1), float(not recipe.is_l1)
     penalty = penalty_on(design.n_columns, l1, l2)
     penalty.l1[-1], penalty.l2[-1] = l1 / (bias or 1), l2 / (bias or 1) ** 2
     lengths = design.squared_lengths()
@@ -59,13 +59,13 @@ def fit_machines(
 
     def fit(number: int) -> Machine:
         targets, costs = problem(number)
-        objective = RowLoss(design, settings.loss, targets, costs, bias > 0)
+        objective = RowLoss(design, recipe.loss, targets, costs, bias > 0)
         machine = Machine(np.zeros(design.n_columns + 1), 0, False)
-        if not settings.is_l1 and objective.hessian_steps() > _DUAL_FROM_STEPS:
-            machine = _descend_dual(objective, lengths, settings, number)
+        if not recipe.is_l1 and objective.hessian_steps() > _DUAL_FROM_STEPS:
+            machine = _descend_dual(objective, lengths, recipe, number)
         if not machine.converged:
-            solve = _minimise_smooth if is_smooth(settings.loss) else _minimise_kinked
-            machine = solve(objective, penalty, machine.coef, settings)
+            solve = _minimise_smooth if is_smooth(recipe.loss) else _minimise_kinked
+            machine = solve(objective, penalty, machine.coef, recipe)
         advance(1)
         return machine
 
@@ -81,11 +81,11 @@ def _target_scale(objective: RowLoss) -> float:
     return float(weights @ abs(objective.targets - mean) or abs(mean) or 1.0)
 
 
-def _descend_dual(objective: RowLoss, lengths: Any, settings: Settings, number: int) -> Machine:
+def _descend_dual(objective: RowLoss, lengths: Any, recipe: Recipe, number: int) -> Machine:
     """Sweep the duals until the duality gap over all rows, shrunk ones included, is small."""
     design, loss, costs = objective.design, objective.loss, objective.weights
-    problem = DualProblem(objective.targets, costs, lengths, settings.bias)
-    order, stream = np.flatnonzero(costs), new_stream(settings.seed + (number << 32))
+    problem = DualProblem(objective.targets, costs, lengths, recipe.bias)
+    order, stream = np.flatnonzero(costs), new_stream(recipe.seed + (number << 32))
     duals, coef = np.zeros(design.n_rows), np.zeros(design.n_columns + 1)
     per_call, scale = int(_CALL_NS / design.row_ns) + 1, _target_scale(objective)
     softness = np.divide(1 / loss.stiffness, costs, out=np.zeros_like(costs), where=costs > 0)
@@ -101,17 +101,17 @@ def _descend_dual(objective: RowLoss, lengths: Any, settings: Settings, number: 
         return kept, worst, gap
 
     def primal() -> np.ndarray:
-        return np.append(coef[:-1], coef[-1] * settings.bias)
+        return np.append(coef[:-1], coef[-1] * recipe.bias)
 
     def is_optimal(worst: float, gap: float) -> bool:
         if is_smooth(loss):
             return gap <= enough
         slopes = -duals * objective.targets if loss.is_signed else -duals
         return worst < scale / 10 and _is_gap_small(
-            objective, primal(), coef @ coef / 2, slopes, settings.tol
+            objective, primal(), coef @ coef / 2, slopes, recipe.tol
         )
 
-    patience = min(_DUAL_PASSES, settings.max_iter) if is_smooth(loss) else settings.max_iter
+    patience = min(_DUAL_PASSES, recipe.max_iter) if is_smooth(loss) else recipe.max_iter
     passes, worst, enough = 0.0, scale, 0.0
     while passes < patience:
         passes, before = passes + 1, worst
@@ -119,9 +119,9 @@ def _descend_dual(objective: RowLoss, lengths: Any, settings: Settings, number: 
         if is_optimal(worst, gap):
             return Machine(primal(), math.ceil(passes), True)
         # Rows that were shrunk too soon get another chance, the sooner if this sweep found some.
-        aim = worst / 10 if worst > 1.5 * before or passes == 1 else settings.tol * scale / 4
+        aim = worst / 10 if worst > 1.5 * before or passes == 1 else recipe.tol * scale / 4
         pause = min(passes + max(passes / 2, 8), patience)
-        enough = max(settings.tol, 1e-12) ** 2 * (coef @ coef + duals**2 @ softness) / 2
+        enough = max(recipe.tol, 1e-12) ** 2 * (coef @ coef + duals**2 @ softness) / 2
         while worst > aim and gap > enough and passes < pause:
             passes += max(n_active / len(order), 0.05)
             n_active, worst, gap = sweep(n_active, worst)
@@ -136,16 +136,12 @@ def _is_gap_small(objective: RowLoss, coef: Any, penalty: float, slopes: Any, to
     return gap <= tol / 2 * (value + penalty)
 
 
-def _minimise_smooth(
-    objective: RowLoss, penalty: Penalty, coef: Any, settings: Settings
-) -> Machine:
-    found = minimise(objective, penalty, coef, settings.tol, settings.max_iter)
+def _minimise_smooth(objective: RowLoss, penalty: Penalty, coef: Any, recipe: Recipe) -> Machine:
+    found = minimise(objective, penalty, coef, recipe.tol, recipe.max_iter)
     return Machine(found.coef, found.n_iter, found.converged)
 
 
-def _minimise_kinked(
-    objective: RowLoss, penalty: Penalty, coef: Any, settings: Settings
-) -> Machine:
+def _minimise_kinked(objective: RowLoss, penalty: Penalty, coef: Any, recipe: Recipe) -> Machine:
     """Minimise a loss with kinks by the method of multipliers, until the duality gap is small.
 
     Each round smooths the loss around the last duals, which makes it a shifted Huber loss.
@@ -156,13 +152,13 @@ def _minimise_kinked(
         objective.targets,
         objective.weights,
     )
-    scale, tol = _target_scale(objective), max(settings.tol, 1e-12)
+    scale, tol = _target_scale(objective), max(recipe.tol, 1e-12)
     stiffness, slopes, n_iter = 1 / scale, np.zeros(design.n_rows), 0
-    while n_iter < settings.max_iter:
+    while n_iter < recipe.max_iter:
         offsets = np.divide(slopes, costs * stiffness, out=np.zeros_like(slopes), where=costs > 0)
         smooth = loss._replace(stiffness=stiffness)
         smoothed = RowLoss(design, smooth, targets, costs, objective.fit_intercept, offsets)
-        found = minimise(smoothed, penalty, coef, tol**0.5 / 30, settings.max_iter - n_iter)
+        found = minimise(smoothed, penalty, coef, tol**0.5 / 30, recipe.max_iter - n_iter)
         coef, slopes, n_iter = found.coef, found.point.state[0], n_iter + found.n_iter
         if found.converged and _is_gap_small(objective, coef, penalty.value(coef), slopes, tol / 5):
             return Machine(coef, n_iter, True)

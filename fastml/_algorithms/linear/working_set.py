@@ -116,11 +116,11 @@ def _model_minimum(
         return descend_columns(part, within, *model, start, enough, _MAX_SWEEPS)
 
     hessian, slopes = objective.hessian(point, part, within), slopes + l2 * start
-    hessian.flat[:: len(hessian) + 1] += l2
+    hessian.flat[:: len(hessian) + 1] += l2 + 1e-12 * hessian.diagonal()  # definite, if rounded
     # Unpenalised intercepts are solved for exactly, which centres the columns for the rest.
     n = len(chosen) - (n_outputs if objective.fit_intercept and not penalty.l1[-1] else 0)
-    inverse = np.linalg.pinv(hessian[n:, n:], 1e-12, True) if n_outputs > 1 else 1 / hessian[n:, n:]
-    follow, own_step = inverse @ hessian[n:, :n], -inverse @ slopes[n:]
+    solved = np.linalg.solve(hessian[n:, n:], np.column_stack([hessian[n:, :n], -slopes[n:]]))
+    follow, own_step = solved[:, :-1], solved[:, -1]
     reduced = hessian[:n, :n] - hessian[:n, n:] @ follow
     new, reduced_slopes = start.copy(), slopes[:n] + hessian[:n, n:] @ own_step
     problem = reduced_slopes[None], new[None, :n], np.array([enough])

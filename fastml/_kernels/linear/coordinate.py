@@ -12,6 +12,7 @@ from fastml._kernels.linear.rows import Rows, entry, span
 from fastml._runtime.jit import REORDER, inline, kernel
 
 _JITTER = 1e-12  # makes the Hessian of collinear columns definite
+_RETRIES = 8  # rounding can make a coordinate enter and leave for ever
 _CHEAP = 20_000  # operations
 
 
@@ -54,6 +55,7 @@ def descend_gram(
     """
     for problem in problems:
         coef, slope, credit, is_exact = coefs[problem], slopes[problem], 0.0, False
+        retries = _RETRIES
         for _ in range(max_sweeps):
             gain, size = 0.0, 0
             for j in range(coef.size):
@@ -61,6 +63,8 @@ def descend_gram(
                 if new != coef[j]:
                     gain += hessian[j, j] * (new - coef[j]) ** 2
                     credit += coef.size
+                    if is_exact and coef[j] == 0 and retries > 0:  # a valley may open beyond it
+                        is_exact, retries = False, retries - 1
                     _move(hessian, j, new, coef, slope)
                 support.members[size] = j
                 size += new != 0

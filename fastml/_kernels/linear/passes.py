@@ -7,7 +7,7 @@ import numpy as np
 from fastml._kernels.common import simd
 from fastml._kernels.linear.losses import Loss, derivatives, logistic
 from fastml._kernels.linear.rows import WIDTH, Rows, row_add, row_dot
-from fastml._runtime.jit import kernel
+from fastml._runtime.jit import REORDER, kernel
 
 _CHUNK = 4 * WIDTH  # rows, which stay in the cache between their two visits
 
@@ -61,8 +61,12 @@ def softmax_pass(
     codes: np.ndarray,
     weights: np.ndarray,
     chances: np.ndarray,
+    slope_sums: np.ndarray,
 ) -> float:
-    """Return the weighted cross-entropy, set `chances`, and turn `scores` into weighted slopes."""
+    """Return the weighted cross-entropy, and set `chances`.
+
+    `scores` become the weighted slopes, which are added to `slope_sums`.
+    """
     n_classes, total = scores.shape[1], 0.0
     for row in range(len(scores)):
         top = -math.inf
@@ -76,13 +80,13 @@ def softmax_pass(
             odds = simd.exp(simd.maximum(below_top, -150.0))  # products must not be subnormal
             sums += simd.where(simd.iota(WIDTH) < left, odds, 0.0)
             simd.store_first(chances, (row, k), left, odds)
-        norm, weight = simd.reduce_sum(sums), weights[row]
-        total += weight * (math.log(norm) + (top - scores[row, codes[row]]))
+        norm, weight, code = simd.reduce_sum(sums), weights[row], codes[row]
+        total += weight * (math.log(norm) + (top - scores[row, code]))
         share = 1.0 / norm
         for k in range(n_classes):
             chances[row, k] *= share
-            scores[row, k] = weight * chances[row, k]
-        scores[row, codes[row]] -= weight
+            scores[row, k] = weight * (chances[row, k] - (k == code))
+            slope_sums[k] += scores[row, k]
     return total
 
 
@@ -116,3 +120,16 @@ def pair_pass(
         sums[0, row - base] += simd.reduce_sum(own_slope)
         sums[1, row - base] += simd.reduce_sum(own_bend)
     return simd.reduce_sum(values)
+
+
+@kernel(fastmath=REORDER)
+def ordered_pairs(
+    start: int, stop: int, worse: np.ndarray, scores: np.ndarray, weights: np.ndarray
+) -> float:
+    """Return the weight of the pairs of `pair_pass` whose scores are in order; a tie is a half."""
+    total = 0.0
+    for row in range(start, stop):
+        for other in range(worse[row, 0], worse[row, 1]):
+            halves = (scores[row] > scores[other]) + (scores[row] >= scores[other])
+            total += weights[row] * weights[other] * halves
+    return total / 2

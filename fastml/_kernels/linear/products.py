@@ -56,7 +56,7 @@ def add_column_moments(
     for row in range(start, stop):
         first, last = span(X, row)
         weight = weights[row]
-        for position in range(first, last):
+        for position in range(first, last if weight > 0 else first):
             column, value = entry(X, first, position)
             sums[column] += weight * value
             squares[column] += weight * value * value

@@ -1,0 +1,26 @@
+"""What the drivers of the linear models take and return."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._runtime.progress import Advance, silent
+
+
+class Settings(NamedTuple):
+    """What most fits take. `start` is None, or the coefficients and intercepts to begin from."""
+
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    start: tuple[np.ndarray, Any] | None = None
+    advance: Advance = silent
+
+
+class Fit(NamedTuple):
+    """A model for the data as given, the iterations used, and whether they sufficed."""
+
+    coef: np.ndarray
+    intercept: Any
+    n_iter: int
+    converged: bool | np.bool_

@@ -1,0 +1,90 @@
+"""Regression with smooth losses other than the square: Poisson's, and Huber's with its scale."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.fits import Fit, Settings
+from fastml._algorithms.linear.losses import named_loss, penalty_on
+from fastml._algorithms.linear.newton import Point, minimise_smooth
+from fastml._algorithms.linear.objectives import RowLoss
+from fastml._runtime.blas import single_threaded_blas
+
+
+@single_threaded_blas()
+def fit_poisson(
+    X: Any, y: np.ndarray, weights: np.ndarray, alpha: float, settings: Settings
+) -> Fit:
+    """Minimise half the mean Poisson deviance plus alpha |coef|**2 / 2."""
+    design, total = centred_design(X, weights, settings.fit_intercept).compressed(), weights.sum()
+    saturated = xlogy(y, y) - y
+    # The last term keeps the value, which tolerances are relative to, above its rounding error.
+    constant = weights @ (saturated + 1e-4 * (abs(saturated) + y))
+    objective = RowLoss(
+        design, named_loss("poisson"), y, weights, settings.fit_intercept, constant=constant
+    )
+    start = objective.start(settings.start, np.log(weights @ y / total))
+    l2 = penalty_on(design.n_columns, 0, alpha * total).l2
+    found = minimise_smooth(objective, l2, start, settings.tol, settings.max_iter, settings.advance)
+    (coef,), (intercept,) = objective.unshifted(found.coef)
+    return Fit(coef, intercept, found.n_iter, found.converged)
+
+
+class _ScaledHuber(RowLoss):
+    """Owen's (2007) sum of scale + scale * huber(residual / scale), at its best scale."""
+
+    def __init__(
+        self, design: Design, y: Any, weights: Any, epsilon: float, intercept: bool
+    ) -> None:
+        super().__init__(design, named_loss("huber", 2 * epsilon), y, weights, intercept)
+        self.epsilon, self.least_scale = epsilon, 0.0
+
+    def residuals(self, coef: np.ndarray) -> np.ndarray:
+        return self.targets - self.design.times(coef[:-1]) - coef[-1]
+
+    def best_scale(self, coef: np.ndarray) -> float:
+        """Solve variance = mean(min(residual**2, epsilon**2 variance)) by Newton, from above."""
+        squares, total = self.residuals(coef) ** 2, self.weights.sum()
+        weighted, limit = self.weights * squares, self.epsilon**2
+        variance = weighted.sum() / total
+        while variance > self.least_scale**2:
+            is_inside = squares <= limit * variance
+            free = total - limit * (total - self.weights @ is_inside)
+            if free <= 0 or (lower := weighted @ is_inside / free) >= variance * (1 - 1e-14):
+                break
+            variance = lower
+        return max(float(variance) ** 0.5, self.least_scale)
+
+    def evaluate(self, coef: np.ndarray) -> Point:
+        scale = self.best_scale(coef)
+        self.loss, self.constant = (
+            self.loss._replace(stiffness=2 / scale),
+            scale * self.weights.sum(),
+        )
+        return super().evaluate(coef)
+
+
+@single_threaded_blas()
+def fit_huber(
+    X: Any, y: np.ndarray, weights: np.ndarray, epsilon: float, alpha: float, settings: Settings
+) -> tuple[Fit, float, np.ndarray]:
+    """Return the fit that minimises Huber's loss + alpha |coef|**2, its scale, and the outliers."""
+    design = centred_design(X, weights, settings.fit_intercept).compressed()
+    middle = float(np.median(y[weights > 0])) * settings.fit_intercept
+    gaps = abs(y - middle)[(weights > 0) & (y != middle)]
+    size = float(np.median(gaps)) if gaps.size else 1.0
+    objective = _ScaledHuber(design, y - middle, weights, epsilon, settings.fit_intercept)
+    warm = settings.start and (settings.start[0], settings.start[1] - middle)
+    coef, n_iter = objective.start(warm, 0.0), 0
+    l2 = penalty_on(design.n_columns, 0, 2 * alpha).l2
+    # If most rows fit exactly, the best scale is zero and the loss has kinks: approach that slowly.
+    for objective.least_scale in size * np.logspace(-2, -8, 7):
+        found = minimise_smooth(objective, l2, coef, settings.tol, settings.max_iter - n_iter)
+        coef, n_iter, scale = found.coef, n_iter + found.n_iter, objective.best_scale(found.coef)
+        if not found.converged or scale > objective.least_scale:
+            break
+    outliers = abs(objective.residuals(coef)) > epsilon * scale
+    (coef,), (intercept,) = objective.unshifted(coef)
+    return Fit(coef, intercept + middle, n_iter, found.converged), scale, outliers

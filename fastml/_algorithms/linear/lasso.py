@@ -1,0 +1,214 @@
+"""The lasso and elastic net: minimise sum(weight * error**2) / 2 + l1 |coef| + l2 |coef|**2 / 2.
+
+A fit ends when its duality gap is at most `tol` times its objective.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._algorithms.linear.design import Design, add_up, centred_design
+from fastml._algorithms.linear.fits import Settings
+from fastml._algorithms.linear.losses import named_loss, penalty_on
+from fastml._algorithms.linear.newton import Point
+from fastml._algorithms.linear.normal import normal_of
+from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
+from fastml._algorithms.linear.quadratic import GramDescent
+from fastml._algorithms.linear.working_set import minimise_sparse
+from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.pool import run_tasks
+
+_STEPS_PER_FIT = 8  # about what working sets spend on one penalty, in passes
+
+
+class Path(NamedTuple):
+    """Arrays whose first axes are the penalty and the target."""
+
+    coefs: np.ndarray
+    intercepts: np.ndarray
+    gaps: np.ndarray
+    n_iters: np.ndarray
+    converged: np.ndarray
+
+
+def _duality_gaps(
+    errors: Any, coefs: Any, slopes: Any, l1: float, l2: float, positive: bool
+) -> tuple[Any, Any]:
+    """Return the gaps and the objectives. `errors` (doubled) and `slopes` include the L2 term."""
+    size = l1 * abs(coefs).sum(axis=-1)
+    steepest = (-slopes if positive else abs(slopes)).max(axis=-1)
+    scale = l1 / np.maximum(steepest, l1) if l1 else 1.0 * (steepest <= 0)
+    gaps = errors * (1 - scale) ** 2 / 2 + scale * (coefs * slopes).sum(axis=-1) + size
+    if l2:  # strong convexity gives a bound too, and the only useful one if l1 is zero
+        at_zero = np.maximum((-slopes if positive else abs(slopes)) - l1, 0)
+        violations = np.where(coefs == 0, at_zero, slopes + l1 * np.sign(coefs))
+        gaps = np.minimum(gaps, (violations**2).sum(axis=-1) / (2 * l2))
+    return np.maximum(gaps, 0), errors / 2 + size
+
+
+class GramLasso:
+    """Solves for any number of targets, given xx = X'X. Hold BLAS to one thread."""
+
+    def __init__(self, xx: np.ndarray, l2: float = 0.0, positive: bool = False) -> None:
+        self._descent, self._l2, self._positive = (
+            GramDescent(xx + l2 * np.eye(len(xx))),
+            l2,
+            positive,
+        )
+
+    def solve(
+        self,
+        xy: np.ndarray,
+        yy: np.ndarray,
+        l1: float,
+        coefs: np.ndarray,
+        tol: float,
+        max_iter: int,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Improve `coefs` in place; it and xy = Y'X have a row, and yy an element, for each target.
+
+        Return the duality gaps, the numbers of sweeps, and whether those were enough.
+        """
+        strengths, n_iters = np.full(coefs.shape[1], float(l1)), np.zeros(len(coefs), np.int64)
+        enough, slopes = yy * max(tol, 1e-10) ** 2 / 100, coefs @ self._descent.hessian - xy
+        while True:
+            sweeps, is_settled = self._descent.improve(
+                strengths, self._positive, slopes, coefs, enough, max_iter - n_iters.max()
+            )
+            n_iters += sweeps
+            errors = np.maximum(yy + (coefs * (slopes - xy)).sum(axis=1), 0)
+            gaps, values = _duality_gaps(errors, coefs, slopes, l1, self._l2, self._positive)
+            # Rounding can hide the gap of a tiny penalty; then a fit that no longer moves is done.
+            is_done = (gaps <= tol * values) | (is_settled & (enough <= 1e-20 * yy))
+            if is_done.all() or n_iters.max() >= max_iter:
+                return gaps, n_iters, is_done
+            enough = np.where(is_done, enough, enough / 1000)
+
+
+@single_threaded_blas()
+def lasso_path(
+    X: Any,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    strengths: np.ndarray,
+    l1_ratio: float,
+    positive: bool,
+    settings: Settings,
+) -> Path:
+    """Fit each column of Y at each strength of the penalty, starting from the fit before."""
+    design = centred_design(X, weights, settings.fit_intercept)
+    shape, penalties = (len(strengths), Y.shape[1]), np.outer(strengths, [l1_ratio, 1 - l1_ratio])
+    path = Path(
+        np.zeros((*shape, design.n_columns)),
+        *(np.zeros(shape, kind) for kind in (float, float, int, bool)),
+    )
+    if settings.start is not None:
+        path.coefs[0] = np.maximum(settings.start[0], 0) if positive else settings.start[0]
+    gram_steps = LinearObjective(design, weights, True).hessian_steps()
+    is_wide = design.n_columns > max(2 * design.n_rows, 500)
+    by_gram = not is_wide and gram_steps <= _STEPS_PER_FIT * min(path.gaps.size, 100)
+    (_follow_gram if by_gram else _follow_data)(
+        design, Y, weights, penalties, positive, settings, path
+    )
+    return path
+
+
+def _follow_gram(
+    design: Design,
+    Y: Any,
+    weights: Any,
+    penalties: Any,
+    positive: bool,
+    settings: Settings,
+    path: Path,
+) -> None:
+    normal = normal_of(design, Y, weights, settings.fit_intercept)
+    xy = normal.xy.T.copy()
+    for i, (l1, l2) in enumerate(penalties):
+        if i == 0 or l2:
+            solver = GramLasso(normal.xx, l2, positive)
+        path.coefs[i] = path.coefs[max(i - 1, 0)]
+        found = solver.solve(xy, normal.yy, l1, path.coefs[i], settings.tol, settings.max_iter)
+        path.gaps[i], path.n_iters[i], path.converged[i] = found
+        settings.advance(Y.shape[1])
+    path.intercepts[:] = normal.y_mean - path.coefs @ normal.x_mean
+
+
+def _follow_data(
+    design: Design,
+    Y: Any,
+    weights: Any,
+    penalties: Any,
+    positive: bool,
+    settings: Settings,
+    path: Path,
+) -> None:
+    loss, fit_intercept, tol = named_loss("squared_error"), settings.fit_intercept, settings.tol
+
+    def follow(target: int) -> None:
+        y_mean = np.average(Y[:, target], weights=weights) * fit_intercept
+        objective = RowLoss(design, loss, Y[:, target] - y_mean, weights, fit_intercept)
+        coef = np.append(path.coefs[0, target], 0)
+
+        def gap(coef: np.ndarray, point: Point) -> tuple[float, float]:
+            coef, slopes = coef[:-1], point.gradient[:-1] + l2 * coef[:-1]
+            return _duality_gaps(2 * point.value + l2 * coef @ coef, coef, slopes, l1, l2, positive)
+
+        def is_optimal(coef: np.ndarray, point: Point) -> bool:
+            found, value = gap(coef, point)
+            return found <= tol * value
+
+        for i, (l1, l2) in enumerate(penalties):
+            penalty = penalty_on(design.n_columns, l1, l2)._replace(positive=positive)
+            coef, point, n_iter, converged = minimise_sparse(
+                objective, penalty, coef, tol, settings.max_iter, is_optimal=is_optimal
+            )
+            intercept = y_mean + coef[-1] - design.origin @ coef[:-1]
+            found = coef[:-1], intercept, gap(coef, point)[0], n_iter, converged
+            for array, value in zip(path, found, strict=True):
+                array[i, target] = value
+            settings.advance(1)
+
+    run_tasks(follow, Y.shape[1])
+
+
+def least_zeroing_l1(X: Any, Y: Any, weights: Any, fit_intercept: bool, positive: bool) -> float:
+    """Return the least L1 strength at which every coefficient is zero."""
+    residuals = Y - np.average(Y, axis=0, weights=weights) * fit_intercept
+    design = centred_design(X, weights, fit_intercept)
+    pulls = np.array([design.transposed_times(weights * column) for column in residuals.T])
+    return float(max((pulls if positive else abs(pulls)).max(), 0))
+
+
+@single_threaded_blas()
+def validate_path(
+    X: Any, y: np.ndarray, folds: list[Any], alphas: np.ndarray, positive: bool, settings: Settings
+) -> tuple[np.ndarray, bool]:
+    """Return the mean squared test error by penalty and fold, and whether all fits converged.
+
+    A fold is the rows' weights in training and in testing.
+    """
+
+    def validate(number: int) -> tuple[np.ndarray, Any]:
+        train, test = folds[number]
+        path = lasso_path(X, y[:, None], train, alphas * train.sum(), 1.0, positive, settings)
+        return _path_errors(X[test > 0], y[test > 0], test[test > 0], path), path.converged.all()
+
+    # With few columns the time goes to Python, or to a Gram matrix, which has its own threads.
+    found = run_tasks(validate, len(folds), total_ns=0 if X.shape[1] < 64 else None)
+    return np.column_stack([errors for errors, _ in found]), all(done for _, done in found)
+
+
+def _path_errors(X: Any, y: np.ndarray, weights: np.ndarray, path: Path) -> np.ndarray:
+    """Return the mean squared error of each fit on the path of one target."""
+    used = np.union1d(np.flatnonzero(path.coefs.any(axis=(0, 1))), [0])
+    design, coefs = Design(X).take(used), path.coefs[:, 0, used].T.copy()
+
+    def add(start: int, stop: int) -> np.ndarray:
+        errors = np.empty((stop - start, coefs.shape[1]))
+        design.block_times(start, stop, coefs, errors)
+        errors += path.intercepts[:, 0]
+        errors -= y[start:stop, None]
+        return weights[start:stop] @ np.square(errors, out=errors)
+
+    return add_up(design.over_blocks(add, coefs.shape[1] / 2)) / weights.sum()

@@ -1,0 +1,133 @@
+"""The normal equations of least squares, and a root of them that is as accurate as the data."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg.lapack import dpocon, dpotrf, dtrtri
+
+from fastml._algorithms.linear.design import Design
+from fastml._algorithms.linear.inference import without_noise
+from fastml._algorithms.linear.moments import Moments, design_moments
+from fastml._runtime.pool import checkpoint, run_tasks
+
+_TRUSTED = 1e-8  # eigenvalues below this share of the largest have lost half their digits
+
+
+class Normal(NamedTuple):
+    """X'X, X'Y and the diagonal of Y'Y, all weighted, and centred on the means given."""
+
+    weight: float
+    x_mean: np.ndarray
+    y_mean: np.ndarray
+    xx: np.ndarray
+    xy: np.ndarray
+    yy: np.ndarray
+
+
+def normal_equations(found: Moments, n_columns: int, fit_intercept: bool) -> Normal:
+    """Split the moments of [X, Y]. Without an intercept the means count as zero."""
+    (weight, mean, scatter), d = found, n_columns
+    if not fit_intercept:
+        scatter, mean = scatter + weight * np.outer(mean, mean), np.zeros_like(mean)
+    if not np.isfinite(scatter.trace()):
+        raise ValueError("X or y has values so large that their squares overflow. Rescale them.")
+    return Normal(
+        weight, mean[:d], mean[d:], scatter[:d, :d], scatter[:d, d:], scatter.diagonal()[d:]
+    )
+
+
+def normal_of(design: Design, Y: np.ndarray, weights: np.ndarray, fit_intercept: bool) -> Normal:
+    """Return the normal equations of a design and its targets."""
+    return normal_equations(design_moments(design, weights, Y), design.n_columns, fit_intercept)
+
+
+class Root(NamedTuple):
+    """R with R'R = X'X + diag(l2), and a right inverse of it; `null` spans what R ignores.
+
+    The least-squares coefficients are inverse @ projected, plus anything in `null`.
+    """
+
+    matrix: np.ndarray
+    inverse: np.ndarray
+    null: np.ndarray
+    projected: np.ndarray
+
+    def shortest_solution(self) -> np.ndarray:
+        """Return the coefficients of least length, a column for each target."""
+        coef = self.inverse @ self.projected
+        if self.null.size:
+            basis = np.linalg.qr(self.null)[0] * self.null.any(axis=1, keepdims=True)
+            coef -= basis @ (basis.T @ coef)
+        return coef
+
+
+def trusted_cholesky(matrix: np.ndarray) -> np.ndarray | None:
+    """Return the upper Cholesky factor of a matrix, unless that is badly conditioned."""
+    factor, failed = dpotrf(matrix)
+    return None if failed or dpocon(factor, abs(matrix).sum(axis=0).max())[0] < _TRUSTED else factor
+
+
+def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = None) -> Root:
+    """Factorise the normal equations, with the columns scaled to unit length.
+
+    Squaring hides whether a weak direction is null or merely small. The design, targets and
+    weights in `data` settle that; without them it is taken to be null.
+    """
+    diagonal = normal.xx.diagonal() + l2
+    is_empty = diagonal <= 0
+    scales = np.sqrt(np.where(is_empty, 1, diagonal))
+    unit = normal.xx / scales / scales[:, None]
+    unit.flat[:: len(unit) + 1] = ~is_empty
+    if (factor := trusted_cholesky(unit)) is not None:
+        inverse = dtrtri(factor)[0] / scales[:, None]
+        return Root(factor * scales, inverse, inverse[:, :0], inverse.T @ normal.xy)
+
+    values, vectors = linalg.eigh(unit, driver="evd")
+    is_kept = values > (_TRUSTED if data else 1e-13) * values[-1]
+    lengths = np.sqrt(np.maximum(values, 1e-300))
+    projected = vectors.T @ (normal.xy / scales[:, None]) / lengths[:, None]
+    if data and not is_kept.all():
+        design, _, weights = data
+        # A direction is null if it is no longer than the rounding of the columns that it combines.
+        sizes = np.sqrt(normal.xx.diagonal() + normal.weight * normal.x_mean**2) / scales
+        rounding = np.where(is_empty, 0, 4 * np.finfo(design.precision).eps * sizes)
+
+        def noise(vectors: np.ndarray) -> np.ndarray:
+            return 1e-12 + np.linalg.norm(rounding[:, None] * vectors, axis=0)
+
+        weak = vectors[:, ~is_kept] / scales[:, None]
+        images = design.times(weak) - (normal.x_mean - design.origin) @ weak
+        measured = np.sqrt(weights @ images**2 + (l2 * weak.T**2).sum(axis=1))
+        if (measured > noise(vectors[:, ~is_kept])).any():
+            triangle, d = _triangle(normal, l2, *data), len(scales)
+            left, lengths, right = linalg.svd(triangle[:d, :d] / scales, lapack_driver="gesvd")
+            vectors, projected = right.T, left.T @ triangle[:d, d:]
+            is_kept = lengths > noise(vectors)
+    kept, null = vectors[:, is_kept], without_noise(vectors[:, ~is_kept])
+    return Root(
+        (kept * lengths[is_kept]).T * scales,
+        kept / lengths[is_kept] / scales[:, None],
+        null / scales[:, None],
+        projected[is_kept],
+    )
+
+
+def _triangle(normal: Normal, l2: Any, design: Design, Y: Any, weights: Any) -> np.ndarray:
+    """Return R of the QR factorisation of the centred [X, Y] above the penalty's roots."""
+    d, width = design.n_columns, design.n_columns + Y.shape[1]
+    size = max(4 * width, (1 << 16) // width)
+    n_tasks = min(-(-design.n_rows // size), 8)
+
+    def reduce(task: int) -> np.ndarray:
+        triangle: Any = np.empty((0, width))
+        for start in range(task * size, design.n_rows, n_tasks * size):
+            checkpoint()
+            rows = slice(start, start + size)
+            block = design.dense_block(start, start + size) - (normal.x_mean - design.origin)
+            block = np.hstack([block, Y[rows] - normal.y_mean]) * np.sqrt(weights[rows, None])
+            triangle = np.linalg.qr(np.vstack([triangle, block]), "r")
+        return triangle
+
+    roots = np.eye(d, width) * np.sqrt(np.broadcast_to(l2, d))[:, None]
+    return np.asarray(np.linalg.qr(np.vstack([*run_tasks(reduce, n_tasks), roots]), "r"))

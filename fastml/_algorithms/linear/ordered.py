@@ -1,0 +1,190 @@
+"""Models of order: proportional odds for graded labels, and the logistic loss on pairs."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit
+
+from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.fits import Fit, Settings
+from fastml._algorithms.linear.losses import named_loss, penalty_on
+from fastml._algorithms.linear.newton import Curvature, Point, cholesky_solver, minimise_smooth
+from fastml._algorithms.linear.objectives import STAND_IN_STEPS, LinearObjective, RowLoss
+from fastml._kernels.linear.passes import ordered_pairs, pair_pass
+from fastml._kernels.linear.rows import WIDTH
+from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.pool import run_tasks
+
+_SEPARATED = 1e-8  # the mean loss below which nothing is out of order
+_PAIRS_PER_TASK = 200_000, 20_000_000
+
+
+class _ProportionalOdds(LinearObjective):
+    """Minus the log-likelihood of P(code <= k) = sigmoid(threshold[k] - score).
+
+    The parameters are the coefficients, then the thresholds. A row's loss is that of being below
+    its upper threshold, plus that of being above its lower one, plus a term in the gap between.
+    """
+
+    def __init__(self, design: Design, codes: np.ndarray, weights: np.ndarray) -> None:
+        super().__init__(design, weights, True)
+        self.totals, ones = np.bincount(codes, weights), np.ones(len(codes))
+        top, loss = len(self.totals) - 1, named_loss("log_loss")
+        self.sides = [
+            (
+                RowLoss(design, loss, -ones, weights * (codes < top), False),
+                np.minimum(codes, top - 1),
+            ),
+            (RowLoss(design, loss, ones, weights * (codes > 0), False), np.maximum(codes - 1, 0)),
+        ]
+
+    def evaluate(self, coef: np.ndarray) -> Point:
+        d = self.design.n_columns
+        thresholds, inner, gaps = coef[d:], self.totals[1:-1], np.diff(coef[d:])
+        if not (gaps > 0).all():
+            return Point(np.inf, np.zeros_like(coef), None)
+        shares = -np.expm1(-gaps)
+        pulls = inner * np.exp(-gaps) / shares
+        value, gradient = -float(inner @ np.log(shares)), np.zeros_like(coef)
+        gradient[d:] = np.diff(pulls, prepend=0, append=0)
+        bends = []
+        for side, places in self.sides:
+            side.offsets = -thresholds[places]
+            point = side.evaluate(np.append(coef[:d], 0))
+            value += point.value
+            gradient[:d] += point.gradient[:d]
+            gradient[d:] -= np.bincount(places, point.state[0], len(thresholds))
+            bends.append(point.state[1])
+        return Point(float(value), gradient, (bends, pulls / shares))
+
+    def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
+        """Return the curvatures of the centred coefficients and of the thresholds, uncoupled."""
+        (bends, springs), d = point.state, self.design.n_columns
+        own: Any = sum(
+            np.bincount(places, side_bends, len(springs) + 1)
+            for (_, places), side_bends in zip(self.sides, bends, strict=True)
+        )
+        differences = np.diff(np.eye(len(own)), axis=0)
+        solve_thresholds = cholesky_solver(differences.T * springs @ differences, own)
+        rows = self.row_curvature(bends[0] + bends[1], l2[: d + 1], budget)
+
+        def solve(vector: np.ndarray) -> np.ndarray:
+            pull = vector[d:].sum()  # moving all thresholds is moving an intercept the other way
+            step = rows.solve(np.append(vector[:d], -pull))
+            return np.append(step[:d], solve_thresholds(vector[d:]) - step[d] - pull / own.sum())
+
+        return Curvature(solve, max(rows.steps, 3), False)
+
+
+@single_threaded_blas()
+def fit_ordinal(
+    X: Any, codes: np.ndarray, weights: Any, alpha: float, settings: Settings
+) -> tuple[Fit, bool]:
+    """Fit proportional odds to codes that all have weight, and say if the loss all but vanished.
+
+    The fit's intercept is the thresholds.
+    """
+    design = centred_design(X, weights).compressed()
+    objective, d = _ProportionalOdds(design, codes, weights), design.n_columns
+    start = np.append(np.zeros(d), logit(objective.totals.cumsum()[:-1] / weights.sum()))
+    l2 = alpha * (np.arange(start.size) < d)
+    found = minimise_smooth(objective, l2, start, settings.tol, settings.max_iter, settings.advance)
+    coef = found.coef[:d].copy()
+    fit = Fit(coef, found.coef[d:] + design.origin @ coef, found.n_iter, found.converged)
+    return fit, found.point.value < _SEPARATED * weights.sum()
+
+
+class _Pairs:
+    """Every pair of rows of one group that differ in grade.
+
+    They are never stored: in the `order` of group and grade, the rows worse than a row are a range.
+    """
+
+    def __init__(self, grades: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> None:
+        self.order = np.lexsort((grades, groups))
+        new_group = np.diff(groups[self.order], prepend=-1) != 0
+        new_grade = new_group | (np.diff(grades[self.order], prepend=np.inf) != 0)
+        starts = np.column_stack([new_group, new_grade]) * np.arange(len(groups))[:, None]
+        self.worse, self.weights = np.maximum.accumulate(starts), weights[self.order]
+        below = np.diff(np.append(0, self.weights.cumsum())[self.worse])[:, 0]
+        self.weight = float((self.weights * below).sum())
+        if self.weight == 0:
+            raise ValueError(
+                "No row is preferred to another. Ranking needs a group with more than 1 sample, "
+                "of different y and non-zero weight."
+            )
+        counts = np.diff(self.worse).cumsum()
+        self.count = counts[-1]
+        cuts = np.arange(0, self.count, np.clip(self.count // 16, *_PAIRS_PER_TASK))
+        self._bounds = np.unique(np.append(np.searchsorted(counts, cuts), len(groups)))
+
+    def over_blocks(self, task: Callable[[int, int], Any]) -> Iterator[Any]:
+        """Yield `task(start, stop)` for blocks of rows, a few at a time as results may be long."""
+
+        def run(bounds: np.ndarray) -> list[Any]:
+            return run_tasks(lambda i: task(bounds[i], bounds[i + 1]), len(bounds) - 1)
+
+        for first in range(0, len(self._bounds) - 1, 64):
+            yield from run(self._bounds[first : first + 65])
+
+
+def concordance(scores: np.ndarray, grades: Any, groups: Any, weights: Any) -> float:
+    """Return the weighted share of the preferred pairs that the scores put in order."""
+    pairs = _Pairs(grades, groups, weights)
+    given = pairs.worse, scores[pairs.order], pairs.weights
+    return sum(pairs.over_blocks(lambda *block: ordered_pairs(*block, *given))) / pairs.weight
+
+
+class _PreferredPairs(LinearObjective):
+    """The logistic loss of the preferred pairs. A point's state is each row's curvature."""
+
+    def __init__(self, design: Design, grades: Any, groups: np.ndarray, weights: Any) -> None:
+        super().__init__(design, weights, True)
+        self.groups, self.pairs = groups, _Pairs(grades, groups, weights)
+        self.step_ns += 2 * self.pairs.count
+
+    def evaluate(self, coef: np.ndarray) -> Point:
+        pairs, scores = self.pairs, self.design.times(coef[:-1])[self.pairs.order]
+
+        def add(start: int, stop: int) -> tuple[float, slice, np.ndarray]:
+            base = pairs.worse[start, 0]
+            sums = np.zeros((2, stop - base + WIDTH))
+            value = pair_pass(start, stop, pairs.worse, scores, pairs.weights, base, sums)
+            return value, slice(base, stop), sums[:, :-WIDTH]
+
+        value, totals = 0.0, np.zeros((2, len(scores)))
+        for part, rows, sums in pairs.over_blocks(add):
+            value += part
+            totals[:, pairs.order[rows]] += sums
+        return Point(value, np.append(self.design.transposed_times(totals[0]), 0), totals[1])
+
+    def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
+        """Return the scatter within groups, each row weighted by the curvature of its pairs."""
+        bends, design = point.state, self.design
+        if (steps := self.hessian_steps()) > budget:
+            return self.row_curvature(bends, l2, budget)
+        totals = np.maximum(np.bincount(self.groups, bends), 1e-300)[self.groups]
+        members = sparse.csr_array((bends / np.sqrt(totals), (self.groups, np.arange(len(bends)))))
+        sums = members @ (
+            design.as_scipy() if design.is_sparse else design.dense_block(0, len(bends))
+        )
+        hessian = self.weighted_gram(bends)
+        noise = 1e-12 * hessian.diagonal()
+        hessian[:-1, :-1] -= sums.T @ sums
+        hessian[-1] = hessian[:, -1] = 0
+        solve = cholesky_solver(hessian, l2 + noise)
+        return Curvature(solve, max(int(steps), STAND_IN_STEPS // 3), False)
+
+
+@single_threaded_blas()
+def fit_ranker(
+    X: Any, grades: np.ndarray, groups: np.ndarray, weights: Any, alpha: float, settings: Settings
+) -> tuple[Fit, bool]:
+    """Minimise the pairs' loss plus alpha |coef|**2 / 2, and say if the loss all but vanished."""
+    objective = _PreferredPairs(centred_design(X, weights).compressed(), grades, groups, weights)
+    l2, start = penalty_on(X.shape[1], 0, alpha).l2, np.zeros(X.shape[1] + 1)
+    found = minimise_smooth(objective, l2, start, settings.tol, settings.max_iter, settings.advance)
+    fit = Fit(found.coef[:-1].copy(), 0.0, found.n_iter, found.converged)
+    return fit, found.point.value < _SEPARATED * objective.pairs.weight

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml.svm import LinearSVC, LinearSVR
+from tests.linear.problems import classes, each_form, table, violation
+
+SHAPES = pytest.mark.parametrize("shape", [(150, 5, 1.0), (60, 1500, 0.03)], ids=["tall", "wide"])
+
+
+def parts(model, X, y):
+    """Return the rows with a constant, the parameters, and each row's sign and residual."""
+    rows = np.c_[X, np.full(len(X), model.intercept_scaling)]
+    coef = np.append(model.coef_, model.intercept_ / model.intercept_scaling)
+    if isinstance(model, LinearSVC):
+        return rows, coef, 2.0 * y - 1, 1 - (2 * y - 1) * (rows @ coef)
+    return rows, coef, np.sign(y - rows @ coef), abs(y - rows @ coef) - model.epsilon
+
+
+def machines(loss, **params):
+    shared = {"C": 0.7, "intercept_scaling": 2.0, "tol": 1e-7, "random_state": 0} | params
+    return [
+        LinearSVC(loss=f"{loss}hinge", **shared),
+        LinearSVR(loss=f"{loss}epsilon_insensitive", epsilon=0.2, **shared),
+    ]
+
+
+@each_form
+@SHAPES
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_squared_losses_leave_no_gradient(form, shape, penalty):
+    X, target, weights = table(*shape)
+    pairs = zip(machines("squared_", penalty=penalty), (classes(target, 2), target), strict=True)
+    for model, y in pairs:
+        rows, coef, signs, residuals = parts(model.fit(form(X), y, weights), X, y)
+        gradient = -2 * model.C * (weights * signs * np.maximum(residuals, 0)) @ rows
+        assert violation(gradient + coef * (penalty == "l2"), coef, penalty == "l1") < 1e-4
+
+
+@each_form
+@SHAPES
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_losses_with_kinks_have_duals_that_prove_the_optimum(form, shape, penalty):
+    X, target, weights = table(*shape)
+    for model, y in zip(machines("", penalty=penalty), (classes(target, 2), target), strict=True):
+        rows, coef, signs, residuals = parts(model.fit(form(X), y, weights), X, y)
+        pulls = (model.C * weights * signs)[:, None] * rows
+        on_kink, used = abs(residuals) < 1e-4, (coef != 0) | (penalty == "l2")
+        wanted = (coef if penalty == "l2" else np.sign(coef)) - pulls[residuals >= 1e-4].sum(0)
+        duals = optimize.lsq_linear(pulls[on_kink].T[used], wanted[used], (0, 1), "bvls").x
+        gradient = -pulls[residuals >= 1e-4].sum(0) - duals @ pulls[on_kink]
+        assert violation(gradient + coef * (penalty == "l2"), coef, penalty == "l1") < 5e-3
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("params", [{"class_weight": {0: 3, 1: 0.5}}, {"fit_intercept": False}])
+def test_the_model_is_scikit_learns(n_classes, params):
+    X, y, weights = table()
+    y = classes(y, n_classes)
+    ours, theirs = (
+        kind(tol=1e-8, **params).fit(X, y, weights) for kind in (LinearSVC, svm.LinearSVC)
+    )
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_badly_scaled_columns_reach_the_optimum(loss):
+    X, y, _ = table()
+    y = classes(y, 2)
+    scales = np.logspace(2, 7, 6)  # so large that the penalty hardly matters
+    wild = LinearSVC(loss=loss).fit(X * scales, y).decision_function(X * scales)
+    assert_allclose(
+        wild, LinearSVC(loss=loss).fit(X * 100, y).decision_function(X * 100), atol=0.02
+    )
+
+
+def test_too_few_iterations_get_advice():
+    X, y, _ = table()
+    with pytest.warns(ConvergenceWarning, match="max_iter.*StandardScaler"):
+        LinearSVR(max_iter=1).fit(X, y)
+
+
+def test_refusals_name_the_cause():
+    X, y, _ = table()
+    with pytest.raises(ValueError, match="only one class"):
+        LinearSVC().fit(X, y > 0, y > 0)
+    with pytest.raises(ValueError, match="LogisticRegression"):
+        LinearSVC(multi_class="crammer_singer").fit(X, y > 0)
+    with pytest.raises(ValueError, match="overflow"):
+        LinearSVC().fit(X * 1e200, y > 0)
+
+
+def test_sparsified_coefficients_predict_the_same():
+    X, y, _ = table()
+    model = LinearSVC(penalty="l1", C=0.02).fit(X, classes(y, 3))
+    scores = model.decision_function(X)
+    assert sparse.issparse(model.sparsify().coef_)
+    assert_allclose(model.decision_function(X), scores)
+    assert isinstance(model.densify().coef_, np.ndarray)

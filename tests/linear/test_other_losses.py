@@ -1,0 +1,176 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
+from scipy.special import expit
+from sklearn import linear_model as theirs
+from sklearn import metrics
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml import linear_model as lm
+from tests.linear.problems import awkward, classes, each_form, table
+
+each_shape = pytest.mark.parametrize("shape", [(200, 6, 1), (80, 1200, 0.05)], ids=str)
+
+
+@each_form
+@each_shape
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_poisson_leaves_no_gradient(form, shape, fit_intercept):
+    X, y, weights = table(*shape)
+    y = np.random.default_rng(0).poisson(np.exp(y + 1))
+    model = lm.PoissonRegressor(alpha=0.1, fit_intercept=fit_intercept, tol=1e-9)
+    means = model.fit(form(X), y, weights).predict(X)
+    slopes = weights * (means - y) / weights.sum()
+    assert_allclose(slopes @ X + 0.1 * model.coef_, 0, atol=1e-7)
+    assert abs(slopes.sum()) < 1e-7 or not fit_intercept
+    expected = metrics.d2_tweedie_score(y, means, sample_weight=weights, power=1)
+    assert model.score(X, y, weights) == pytest.approx(expected)
+
+
+def test_poisson_takes_huge_counts_but_not_negative_ones():
+    X, _, _ = table()
+    model = lm.PoissonRegressor(alpha=0).fit(X, np.exp(20 + 3 * X[:, 0]))
+    assert_allclose(model.coef_, 3 * np.eye(6)[0], atol=1e-5)
+    with pytest.raises(ValueError, match="negative"):
+        model.fit(X, X[:, 0])
+
+
+@each_form
+@pytest.mark.parametrize(
+    ("shape", "alpha"), [((200, 6, 1), 0.1), ((80, 1200, 0.05), 3000)], ids=str
+)
+def test_huber_leaves_no_gradient_in_its_coefficients_or_its_scale(form, shape, alpha):
+    X, y, weights = table(*shape)
+    y[::9] += 30
+    model = lm.HuberRegressor(alpha=alpha, tol=1e-9).fit(form(X), y, weights)
+    residuals = (y - model.predict(X)) / model.scale_
+    clipped = residuals.clip(-1.35, 1.35)
+    assert_allclose(weights * clipped @ X, alpha * model.coef_, atol=1e-5)
+    assert_allclose(np.average([clipped, clipped**2], 1, weights), [0, 1], atol=1e-6)
+    assert_array_equal(model.outliers_, residuals != clipped)
+
+
+def test_huber_finds_a_plane_that_most_rows_lie_on():
+    X, _, _ = table()
+    y = X.sum(axis=1) + 50 * (np.arange(200) % 10 == 0)
+    assert_allclose(lm.HuberRegressor().fit(X, y).coef_, 1, atol=1e-5)
+
+
+@each_form
+@pytest.mark.parametrize(("quantile", "alpha"), [(0.5, 0), (0.8, 0.05)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_quantile_regression_is_the_optimum_of_the_primal_program(
+    form, quantile, alpha, fit_intercept
+):
+    X, y, weights = table(80)
+    params = {"quantile": quantile, "alpha": alpha, "fit_intercept": fit_intercept}
+    ours = lm.QuantileRegressor(**params).fit(form(X), y, weights)
+    expected = theirs.QuantileRegressor(**params).fit(X, y, weights)
+    assert_allclose(ours.coef_, expected.coef_, atol=1e-8)
+    assert_allclose(ours.intercept_, expected.intercept_, atol=1e-8)
+
+
+@each_form
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_chebyshev_errors_balance_at_their_maximum(form, fit_intercept):
+    X, y, weights = table(2000)
+    model = lm.ChebyshevRegressor(fit_intercept=fit_intercept).fit(form(X), y, weights)
+    X, errors = X[weights > 0], (y - model.predict(X))[weights > 0]
+    assert abs(errors).max() == pytest.approx(model.max_error_)
+    # No direction shrinks all the largest errors: zero is in the hull of their gradients.
+    worst = abs(errors) > model.max_error_ - 1e-7
+    pulls = np.c_[X, np.full(len(X), fit_intercept)][worst].T * np.sign(errors[worst])
+    assert optimize.nnls(np.vstack([pulls, np.ones(worst.sum())]), np.eye(8)[-1])[1] < 1e-9
+
+
+@each_form
+@each_shape
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_ordinal_regression_leaves_no_gradient(form, shape, n_classes):
+    X, y, weights = table(*shape)
+    y, rows = classes(y, n_classes), np.arange(len(y))
+    model = lm.OrdinalRegression(C=2, tol=1e-9).fit(form(X), y, weights)
+    below = expit(np.r_[-np.inf, model.thresholds_, np.inf] - (X @ model.coef_)[:, None])
+    assert_allclose(model.predict_proba(X), np.diff(below), atol=1e-12)
+    edges = np.eye(n_classes + 1)[y + 1] - np.eye(n_classes + 1)[y]
+    pulls = 2 * (weights / np.diff(below)[rows, y])[:, None] * edges * below * (1 - below)
+    assert_allclose(pulls.sum(axis=1) @ X + model.coef_, 0, atol=1e-5)
+    assert_allclose(pulls.sum(axis=0), 0, atol=1e-5)
+
+
+def test_ordinal_classes_follow_the_order_given_or_that_of_their_type():
+    X, y, _ = table()
+    order, codes = ["low", "mid", "high"], classes(y, 3)
+    names, expected = np.array(order)[codes], lm.OrdinalRegression().fit(X, codes).predict_proba(X)
+    for model in (
+        lm.OrdinalRegression(order=order).fit(X, names),
+        lm.OrdinalRegression().fit(X, pd.Series(pd.Categorical(names, order, ordered=True))),
+        lm.OrdinalRegression().fit(X, pl.Series(names, dtype=pl.Enum(order))),
+    ):
+        assert model.order_.tolist() == order
+        assert_allclose(model.predict_proba(X), expected[:, [2, 0, 1]])
+    with pytest.raises(ValueError, match=r"lacks.*high"):
+        lm.OrdinalRegression(order=order[:2]).fit(X, names)
+
+
+@each_form
+@pytest.mark.parametrize("shape", [(1200, 6, 1), (80, 1200, 0.05)], ids=str)
+@pytest.mark.parametrize("n_groups", [1, 7])
+def test_the_ranker_leaves_no_gradient_over_its_pairs(form, shape, n_groups):
+    X, y, weights = table(*shape)
+    y, groups = y.round(), np.arange(len(y)) % n_groups
+    X[:, 0] += 5 * groups
+    model = lm.PairwiseRanker(tol=1e-9).fit(form(X), y, weights, groups)
+    pair_weights = np.outer(weights, weights) * (y[:, None] > y) * (groups[:, None] == groups)
+    margins = np.subtract.outer(*[model.predict(X)] * 2)
+    pulls = pair_weights * expit(-margins)
+    assert_allclose((pulls.sum(1) - pulls.sum(0)) @ X, model.coef_, atol=1e-8 * pair_weights.sum())
+    expected = np.average((np.sign(margins) + 1) / 2, weights=pair_weights)
+    assert model.score(X, y, weights, groups) == pytest.approx(expected)
+
+
+def test_listed_pairs_are_a_logistic_regression_on_differences():
+    X, _, _ = table()
+    pairs = np.random.default_rng(0).integers(200, size=(300, 2))
+    gaps = X[pairs[:, 0]] - X[pairs[:, 1]]
+    expected = lm.LogisticRegression(C=0.5, fit_intercept=False)
+    expected.fit(np.r_[gaps, -gaps], np.arange(600) < 300)
+    assert_allclose(lm.PairwiseRanker().fit(X, pairs=pairs).coef_, expected.coef_[0], atol=1e-5)
+    with pytest.raises(ValueError, match="from 0 to 199"):
+        lm.PairwiseRanker().fit(X, pairs=pairs + 1000)
+    with pytest.raises(ValueError, match="No row is preferred"):
+        lm.PairwiseRanker().fit(X, np.ones(200))
+
+
+@pytest.mark.parametrize("kind", [lm.OrdinalRegression, lm.PairwiseRanker])
+def test_rows_in_perfect_order_are_named_when_there_is_no_penalty(kind):
+    X, _, _ = table()
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        kind(C=np.inf).fit(X, classes(X[:, 0], 3))
+
+
+@each_form
+@pytest.mark.parametrize(
+    "model",
+    [
+        lm.PoissonRegressor(alpha=0),
+        lm.HuberRegressor(alpha=0),
+        lm.QuantileRegressor(alpha=0),
+        lm.ChebyshevRegressor(),
+        lm.OrdinalRegression(C=np.inf),
+        lm.PairwiseRanker(C=np.inf),
+    ],
+    ids=str,
+)
+def test_unscaled_offset_and_collinear_columns_reach_the_optimum(form, model):
+    X, y, _ = table()
+    y = classes(y, 4) if isinstance(model, lm.OrdinalRegression) else np.exp(y / 3)
+    answers = []
+    for columns in X, awkward(X):
+        model.fit(form(columns), y)
+        answer = getattr(model, "predict_proba", model.predict)(columns)
+        answers.append(answer - answer.mean() * isinstance(model, lm.PairwiseRanker))
+    assert_allclose(*answers, atol=2e-3)
