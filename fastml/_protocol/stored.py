@@ -18,6 +18,9 @@ FORMAT = 1
 RECORDS: dict[str, str] = {
     "neighbors.Index": "fastml._algorithms.neighbors.index.Index",
     "neighbors.Metric": "fastml._algorithms.neighbors.metric.Metric",
+    "tree.Members": "fastml._algorithms.tree.quantiles.Members",
+    "tree.Tree": "fastml._algorithms.tree.structure.Tree",
+    "tree.Trees": "fastml._algorithms.tree.store.Trees",
 }
 
 _RECORD_KEY = "__fastml_record__"
