@@ -11,6 +11,7 @@ from fastml._algorithms.kmeans.seeding import STARTS
 from fastml._protocol.ecosystem import (
     ClassNamePrefixFeaturesOutMixin,
     ClusterMixin,
+    ConvergenceWarning,
     Tags,
     TransformerMixin,
 )
@@ -48,6 +49,16 @@ def check_cluster_count(n_clusters: int, n_rows: int) -> None:
         )
 
 
+def warn_if_fewer_clusters(labels: np.ndarray, n_clusters: int) -> None:
+    """Warn if a cluster has no rows."""
+    if (n_found := np.count_nonzero(np.bincount(labels))) < n_clusters:
+        warn(
+            f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
+            f"({n_clusters}). X may have too few distinct rows of non-zero weight.",
+            ConvergenceWarning,
+        )
+
+
 class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """A model that is its `cluster_centers_`."""
 
@@ -81,8 +92,9 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def transform(self, X: Any) -> np.ndarray:
         """Return the distance from each row to each centre."""
         rows, is_zero = self._queries(X)
-        dtype = np.result_type(rows.X.dtype, np.asarray(self.cluster_centers_).dtype)
-        distances = rows.distances(self._centers(), dtype)
+        distances = rows.distances(
+            self._centers(), np.promote_types(rows.X.dtype, self._float_type())
+        )
         if is_zero is not None:
             distances *= distances / 2
             distances[is_zero] = 1
@@ -115,6 +127,9 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
                 f"cluster_centers_ must have {self.n_features_in_} columns; got {centers.shape[1]}."
             )
         return centers
+
+    def _float_type(self) -> type:
+        return np.float32 if np.asarray(self.cluster_centers_).dtype == np.float32 else np.float64
 
     def _count_starts(self, rows: Rows, when_random: int) -> int:
         """Check that the clusters suit the rows, and return how many starts to try."""
@@ -149,5 +164,6 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
         return tags

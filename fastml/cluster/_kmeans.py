@@ -7,8 +7,7 @@ import numpy as np
 from fastml._algorithms.kmeans.lloyd import Clustering, best_of, lloyd
 from fastml._algorithms.kmeans.rows import Rows, unit_rows
 from fastml._algorithms.kmeans.seeding import plusplus_rows
-from fastml._protocol.ecosystem import ConvergenceWarning
-from fastml._protocol.estimator import fitting, warn, warn_not_converged
+from fastml._protocol.estimator import fitting, warn_not_converged
 from fastml._protocol.inputs import check_features, check_matrix, check_vector
 from fastml._protocol.parameters import (
     ARRAY,
@@ -21,7 +20,12 @@ from fastml._protocol.parameters import (
 )
 from fastml._protocol.targets import check_weights
 from fastml._runtime.progress import progress_bar
-from fastml.cluster._centroids import SHARED_RULES, CentroidClusterer, check_cluster_count
+from fastml.cluster._centroids import (
+    SHARED_RULES,
+    CentroidClusterer,
+    check_cluster_count,
+    warn_if_fewer_clusters,
+)
 
 _OTHER_METRICS = dict.fromkeys(
     ["manhattan", "cityblock", "l1", "minkowski", "precomputed"], "KMedoids takes any metric."
@@ -130,12 +134,7 @@ class KMeans(CentroidClusterer):
                 f"the centres still moved after {best.n_iter} iterations. Raise max_iter or tol."
             )
             warn_not_converged(self, advice)
-        if (n_found := np.count_nonzero(np.bincount(best.labels))) < self.n_clusters:
-            warn(
-                f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
-                f"({self.n_clusters}). X may have too few distinct rows of non-zero weight.",
-                ConvergenceWarning,
-            )
+        warn_if_fewer_clusters(best.labels, self.n_clusters)
         self.cluster_centers_ = best.centers.astype(X.dtype, copy=False)
         self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.n_iter
         return self
@@ -149,10 +148,13 @@ class KMeans(CentroidClusterer):
 
             def run() -> Clustering:
                 start = self._start(rows, weights, random)
+                if self._is_cosine_:
+                    start, is_zero = unit_rows(start)
+                    start[is_zero, 0] = 1  # any direction will do
                 return lloyd(
                     rows,
                     weights,
-                    unit_rows(start)[0] if self._is_cosine_ else start,
+                    start,
                     max_iter=self.max_iter,
                     tol=self.tol,
                     spherical=self._is_cosine_,
@@ -170,6 +172,47 @@ class KMeans(CentroidClusterer):
         best = self._best_run(X, pulling)
         best.labels[is_zero] = 0
         return best._replace(inertia=best.inertia / 2 + float(weights[is_zero].sum()))
+
+
+def k_means(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    return_n_iter: bool = False,
+    **params: Any,
+) -> tuple[Any, ...]:
+    """Fit `KMeans` in one call.
+
+    Parameters
+    ----------
+    X : array or sparse matrix of shape (n_samples, n_features)
+        The rows to cluster.
+    n_clusters : int
+        The number of centres.
+    sample_weight : array of shape (n_samples,), optional
+        The rows' weights.
+    return_n_iter : bool, default=False
+        Whether to return the number of iterations too.
+    **params : dict
+        Other parameters of `KMeans`.
+
+    Returns
+    -------
+    tuple
+        The centres, the labels, the inertia and, if asked for, the number of iterations.
+
+    Examples
+    --------
+    >>> from fastml.cluster import k_means
+    >>> centers, labels, inertia = k_means([[0, 0], [0, 2], [9, 0], [9, 2]], 2, random_state=0)
+    >>> inertia
+    4.0
+    """
+    BOOLEAN.check("return_n_iter", return_n_iter)
+    model = KMeans(n_clusters, **params).fit(X, sample_weight=sample_weight)
+    result = model.cluster_centers_, model.labels_, model.inertia_
+    return (*result, model.n_iter_) if return_n_iter else result
 
 
 def kmeans_plusplus(

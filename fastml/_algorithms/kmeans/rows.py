@@ -9,7 +9,7 @@ from fastml._kernels.common.simd import LANES
 from fastml._kernels.common.tile import empty_panels, pack_panels
 from fastml._kernels.kmeans.distances import Sparse, all_distances, own_distances
 from fastml._kernels.kmeans.sparse import Table, all_sparse_distances, fill_table
-from fastml._kernels.kmeans.sums import Sums, move_rows, new_sums
+from fastml._kernels.kmeans.sums import MOVE_BATCH, Sums, move_rows, new_sums
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import available_threads, checkpoint, run_blocks, run_tasks
 
@@ -34,6 +34,10 @@ class Rows:
         """Return some rows as centres."""
         chosen = self.X[indices]
         return np.asarray(chosen if self.sparse is None else chosen.toarray(), np.float64)
+
+    def subset(self, indices: np.ndarray) -> "Rows":
+        """Return a copy of some rows."""
+        return Rows(self.X.take(indices, axis=0) if self.sparse is None else self.X[indices])
 
     def norms(self, centers: np.ndarray) -> np.ndarray | None:
         """Return the centres' squared distances from the origin of sparse rows."""
@@ -96,7 +100,10 @@ class Rows:
 
     def inertia(self, centers: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
         """Return the weighted sum of `own_distances`."""
-        return weighted_sum(self.own_distances(centers, labels), weights)
+        inertia = weighted_sum(self.own_distances(centers, labels), weights)
+        if not inertia < np.inf:
+            raise ValueError("X is too large: its squared distances overflow. Scale it down.")
+        return inertia
 
     def sums(self, weights: np.ndarray, labels: np.ndarray, n_clusters: int) -> Sums:
         """Return the sums of the clusters that int32 `labels` give."""
@@ -112,24 +119,25 @@ class Rows:
         arrays = self.dense, self.sparse, weights, before, after, sums
         total_ns = 2 * guess * self.row_ns
         if total_ns < 2e5 and self.n_rows <= step:
-            return move_rows(*arrays, 0, n_clusters, 0, self.n_rows)
+            return move_rows(*arrays, np.empty(MOVE_BATCH, np.int32), 0, n_clusters, 0, self.n_rows)
         n_parts = min(available_threads(), n_clusters)
 
         def move_part(part: int) -> int:
             clusters = part * n_clusters // n_parts, (part + 1) * n_clusters // n_parts
-            n_moved = 0
+            n_moved, listed = 0, np.empty(MOVE_BATCH, np.int32)
             for start in range(0, self.n_rows, step):
                 checkpoint()
-                n_moved += move_rows(*arrays, *clusters, start, min(start + step, self.n_rows))
+                n_moved += move_rows(*arrays, listed, *clusters, start, min(start + step, self.n_rows))
             return n_moved
 
         return sum(run_tasks(move_part, n_parts))
 
-    def mean_variance(self, weights: np.ndarray, sums: Sums) -> float:
-        """Return the mean of the columns' weighted variances, given the sums of any clustering."""
-        totals, masses = totals_of(sums, self.n_features)
+    def mean_variance(self, weights: np.ndarray, sums: Sums | None = None) -> float:
+        """Return the mean of the columns' variances. The sums of any clustering save a pass."""
+        together = np.zeros(self.n_rows, np.int32)
+        totals, masses = totals_of(sums or self.sums(weights, together, 1), self.n_features)
         mean = totals.sum(axis=0, keepdims=True) / masses.sum()
-        spread = self.inertia(mean, np.zeros(self.n_rows, np.int32), weights)
+        spread = self.inertia(mean, together, weights)
         return spread / masses.sum() / self.n_features
 
 

@@ -26,6 +26,14 @@ class Sparse(NamedTuple):
 
 
 @inline
+def prefetch_row(X: np.ndarray, row: int) -> None:
+    """Start loading a row."""
+    for feature in range(0, X.shape[1], 64 // X.itemsize):
+        simd.prefetch(X, (row, feature))
+    simd.prefetch(X, (row, X.shape[1] - 1))
+
+
+@inline
 def squared_distance(X: np.ndarray, row: int, centers: np.ndarray, center: int) -> float:
     """Return the float64 sum of squared differences. It decides every close call."""
     n_features = X.shape[1]

@@ -12,13 +12,14 @@ import numpy as np
 from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.common.tile import TILE_ROWS, Four, four_from
-from fastml._kernels.kmeans.distances import squared_distance
-from fastml._kernels.kmeans.screen import BATCH, list_stale
+from fastml._kernels.kmeans.distances import prefetch_row, squared_distance
+from fastml._kernels.kmeans.screen import list_stale
 from fastml._runtime.jit import inline, kernel
 
 # Distances between these two neither overflow float32 when squared nor lose digits to underflow.
 _TINY, _HUGE = 1e-15, 1e15
-_AHEAD = 4  # rows between a prefetch and its use
+_BATCH = 512  # rows whose bounds stay in the cache between their test and their use
+_AHEAD = 8  # rows between a prefetch and its use
 
 
 class Bounds(NamedTuple):
@@ -115,13 +116,11 @@ def assign_wide_rows(
     """
     error = (X.shape[1] + 16) * 2.0**-24  # twice what a distance summed in float32 can have
     n_searched = 0
-    for batch in range(start, stop, BATCH):
-        n_stale = list_stale(labels, slack, erosion, (batch, min(batch + BATCH, stop)), rows)
+    for batch in range(start, stop, _BATCH):
+        n_stale = list_stale(labels, slack, erosion, (batch, min(batch + _BATCH, stop)), rows)
         n_open = 0
         for i in range(n_stale):
-            ahead = rows[min(i + _AHEAD, n_stale - 1)]
-            for first in range(0, bounds.drift.size, 16):
-                simd.prefetch(bounds.lower, (ahead, first))
+            prefetch_row(bounds.lower, np.int64(rows[min(i + _AHEAD, n_stale - 1)]))
             row = np.int64(rows[i])
             label = np.int64(labels[row])
             reach = bounds.upper[row] + bounds.drift[label]
@@ -129,9 +128,7 @@ def assign_wide_rows(
             rows[n_open] = row
             n_open += not slack[row] > 0
         for i in range(n_open):
-            ahead = rows[min(i + 1, n_open - 1)]
-            for first in range(0, X.shape[1], 64 // X.itemsize):
-                simd.prefetch(X, (ahead, first))
+            prefetch_row(X, np.int64(rows[min(i + 2, n_open - 1)]))
             row = np.int64(rows[i])
             label, reach = _search(X, row, np.int64(labels[row]), centers, bounds, error, rivals)
             labels[row], bounds.upper[row] = label, reach - bounds.drift[label]

@@ -19,12 +19,13 @@ from fastml._kernels.common.tile import (
     product_tile,
 )
 from fastml._kernels.common.transpose import transpose
-from fastml._kernels.kmeans.distances import nearest_center
+from fastml._kernels.kmeans.distances import nearest_center, prefetch_row
 from fastml._runtime.jit import REORDER, inline, kernel
 from fastml._runtime.memory import aligned_empty
 
 WIDTH = PANEL_BYTES // 4
 BATCH = 4096  # rows whose bounds are tested before any of them is packed
+_CACHED_BYTES = 1 << 22  # rows this small come quickly enough without prefetching
 ROUND_DOWN = np.float32(1 - 2.0**-22)
 # Squared lengths between these two neither overflow float32 nor lose digits to underflow.
 _TINY, _HUGE = 1e-30, 1e30
@@ -87,6 +88,20 @@ def pack_rows(X: np.ndarray, origin: np.ndarray, stage: Stage, first: int, stop:
 
 
 @inline
+def prefetch_share(X: np.ndarray, stage: Stage, span: Any, center: int, n_centers: int) -> None:
+    """Start loading the share of the next panel's rows that falls to the tile at `center`.
+
+    Spread over the tiles like this, the wait for memory hides behind arithmetic.
+    """
+    first, stop = span
+    if X.nbytes > _CACHED_BYTES:
+        share = 1 + WIDTH // np.uint32(n_centers // TILE_ROWS + 1)
+        first += WIDTH + center // TILE_ROWS * share
+        for i in range(first, min(first + share, span[0] + 2 * WIDTH, stop)):
+            prefetch_row(X, np.int64(stage.rows[i]))
+
+
+@inline
 def screen_error(n_features: int, norms: Any, squared: Any) -> Any:
     """Bound the error of squared distances from a tile, given the rows' squared norms.
 
@@ -121,12 +136,13 @@ def _rank(leaders: Any, scores: Any, center: int) -> Any:
 
 
 @inline
-def _two_nearest(panel: np.ndarray, narrowed: np.ndarray, halves: np.ndarray) -> Any:
+def _two_nearest(X: np.ndarray, stage: Stage, span: Any, narrowed: np.ndarray, halves: np.ndarray) -> Any:
     """Rank the centres by |c|^2 / 2 - x.c. `halves` is padded with infinities to whole tiles."""
     far = simd.splat(np.float32(_HUGE), WIDTH)
     leaders = far, far, simd.splat(np.int32(0), WIDTH)
     for first in range(0, narrowed.shape[0], TILE_ROWS):
-        a, b, c, d = product_tile(panel, 0, narrowed, four_from(first, narrowed.shape[0]))
+        prefetch_share(X, stage, span, first, narrowed.shape[0])
+        a, b, c, d = product_tile(stage.panel, 0, narrowed, four_from(first, narrowed.shape[0]))
         leaders = _rank(leaders, halves[first] - a, first)
         leaders = _rank(leaders, halves[first + 1] - b, first + 1)
         leaders = _rank(leaders, halves[first + 2] - c, first + 2)
@@ -159,7 +175,7 @@ def assign_rows(
         n_searched += n_stale
         for first in range(0, n_stale, WIDTH):
             pack_rows(X, origin, stage, first, n_stale)
-            least, second, nearest = _two_nearest(stage.panel, narrowed, halves)
+            least, second, nearest = _two_nearest(X, stage, (first, n_stale), narrowed, halves)
             norms = simd.load(stage.norms, 0, WIDTH)
             least, second = simd.fma(least, 2, norms), simd.fma(second, 2, norms)
             error = screen_error(X.shape[1], norms, second)

@@ -12,7 +12,7 @@ import numpy as np
 from fastml._kernels.common import simd
 from fastml._kernels.common.tile import TILE_ROWS, distance_tile, four_from
 from fastml._kernels.kmeans.distances import sparse_squared_distance, squared_distance
-from fastml._kernels.kmeans.screen import BATCH, WIDTH, Stage, pack_rows, screen_error
+from fastml._kernels.kmeans.screen import BATCH, WIDTH, Stage, pack_rows, prefetch_share, screen_error
 from fastml._runtime.jit import kernel
 
 CHUNK = 512  # rows that share an element of `masses`
@@ -84,6 +84,7 @@ def try_candidates(
             limit = closest + screen_error(X.shape[1], simd.load(stage.norms, 0, WIDTH), closest)
             marks = simd.splat(np.int32(0), WIDTH)
             for group in range(0, gains.size, TILE_ROWS):
+                prefetch_share(X, stage, (first, n_open), group, gains.size)
                 tile = distance_tile(stage.panel, 0, candidates, four_from(group, gains.size))
                 for trial in range(group, min(group + TILE_ROWS, gains.size)):
                     squared = tile[trial - group]

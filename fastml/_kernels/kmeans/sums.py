@@ -10,9 +10,11 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
+from fastml._kernels.kmeans.distances import prefetch_row
 from fastml._runtime.jit import REORDER, inline, kernel
 from fastml._runtime.memory import aligned_empty
 
+MOVE_BATCH = 4096
 _DOUBLES = LANES // 2
 _ROUND_UP = 1 + 2.0**-20
 _LEAST_SHIFT = 1e-37  # a normal float32, so that no shift is lost to underflow
@@ -74,6 +76,7 @@ def move_rows(
     before: np.ndarray,
     after: np.ndarray,
     sums: Sums,
+    rows: np.ndarray,
     lowest: int,
     beyond: int,
     start: int,
@@ -81,23 +84,31 @@ def move_rows(
 ) -> int:
     """Move rows between the sums of range(lowest, beyond); return how many arrived.
 
-    A cluster meets its rows in order, so sharing the clusters among threads changes no bit.
+    A cluster meets its rows in a fixed order, so sharing the clusters among threads changes no
+    bit. `rows` is scratch for a batch.
     """
-    n_arrived = 0
-    for first in range(start, stop, LANES):
-        n_left = stop - first
-        moved = simd.bits(
-            simd.load_first(before, first, n_left) != simd.load_first(after, first, n_left)
-        )
-        while moved:
-            row = first + simd.trailing_zeros(moved)
-            moved &= moved - 1
-            for arrives in range(2):
-                cluster = np.int64(after[row] if arrives else before[row])
-                if lowest <= cluster < beyond and weights[row] > 0:
-                    weight = weights[row] if arrives else -weights[row]
-                    _add_row(dense, sparse, row, weight, sums, cluster)
-                    n_arrived += arrives
+    n_listed = n_arrived = 0
+    lead = min(1 + 512 // sums.rows.shape[2], 12)
+    for batch in range(start, stop, MOVE_BATCH):
+        for labels, sign in ((before, -1.0), (after, 1.0)):
+            n_listed = 0
+            for first in range(batch, min(batch + MOVE_BATCH, stop), LANES):
+                old = simd.load_first(before, first, stop - first)
+                new = simd.load_first(after, first, stop - first)
+                own = new if sign > 0 else old
+                moves = (old != new) & (own >= lowest) & (own < beyond)
+                simd.store(rows, n_listed, simd.compress(simd.iota() + first, moves))
+                n_listed += simd.count(moves)
+            # The rows are scattered, so each is fetched a few turns before it is added.
+            for i in range(-lead, n_listed):
+                if i + lead < n_listed:
+                    simd.prefetch(weights, rows[i + lead])
+                    if dense is not None:
+                        prefetch_row(dense, np.int64(rows[i + lead]))
+                if i >= 0 and weights[rows[i]] > 0:
+                    row = np.int64(rows[i])
+                    _add_row(dense, sparse, row, sign * weights[row], sums, np.int64(labels[row]))
+        n_arrived += n_listed
     return n_arrived
 
 

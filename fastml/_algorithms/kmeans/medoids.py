@@ -1,0 +1,110 @@
+"""k-medoids by FasterPAM, on distances that are kept if they fit and otherwise measured anew."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._algorithms.neighbors import Index, Metric, build_index, scan
+from fastml._algorithms.neighbors.index import in_row_order
+from fastml._kernels.kmeans.medoids import Medoids, try_swaps
+from fastml._runtime.memory import memory_limit, require_memory
+from fastml._runtime.pool import checkpoint
+from fastml._runtime.progress import Advance, silent
+
+_KEPT_BYTES = 1 << 30
+_BLOCK_ENTRIES = 1 << 22
+_FARTHEST = 1e30
+
+
+class Distances:
+    """The distances from all rows to any of them: float32, in units of a typical one."""
+
+    def __init__(self, X: Any, metric: Metric) -> None:
+        index = build_index(X, metric)
+        if metric.name == "precomputed":  # a medoid's distances are a column
+            index = index._replace(points=X.T)
+        self._index = index if index.rows is None else Index(index.metric, in_row_order(index))
+        self.n_rows, self.unit = X.shape[0], 1.0
+        sample = self._measure(slice(1), np.float64)
+        self.unit = 2.0 ** np.frexp(np.median(sample[sample > 0]))[1] if sample.any() else 1.0
+        self._height = max(_BLOCK_ENTRIES // self.n_rows, 1)
+        self.starts = range(0, self.n_rows, self._height)
+        self._room = min(_KEPT_BYTES, memory_limit() // 8)
+        self._kept: dict[int, np.ndarray] = {}
+
+    def to(self, rows: Any) -> np.ndarray:
+        """Return a line of distances for each of the given rows."""
+        return self._measure(rows, np.float32)
+
+    def block(self, start: int) -> np.ndarray:
+        """Return the lines of the rows from one of `starts` to the next."""
+        if (block := self._kept.get(start)) is None:
+            block = self.to(slice(start, start + self._height))
+            if block.nbytes <= self._room:
+                self._kept[start] = block
+                self._room -= block.nbytes
+        return block
+
+    def _measure(self, rows: Any, dtype: type) -> np.ndarray:
+        queries = self._index.points[rows]
+        lines: np.ndarray = np.empty((queries.shape[0], self.n_rows), dtype)
+
+        def store(part: slice, reduced: np.ndarray) -> None:
+            distances = scan.finished(self._index, np.ascontiguousarray(reduced))
+            with np.errstate(over="ignore"):
+                np.multiply(distances, 1 / self.unit, out=lines[part], casting="same_kind")
+            if dtype is np.float32:
+                np.minimum(lines[part], _FARTHEST, out=lines[part])
+
+        scan.map_blocks(self._index, queries, store)
+        return lines
+
+
+class MedoidRun(NamedTuple):
+    """The end of a run."""
+
+    rows: np.ndarray
+    cost: float  # in the unit of the distances
+    n_iter: int
+    converged: bool
+
+
+def spread_rows(
+    distances: Distances, weights: np.ndarray, n_clusters: int, random: np.random.Generator
+) -> np.ndarray:
+    """Return rows drawn in proportion to their weight and their distance from earlier ones."""
+    rows, closest = np.empty(n_clusters, np.intp), np.full(distances.n_rows, _FARTHEST)
+    is_free = np.ones(distances.n_rows)
+    for number in range(n_clusters):
+        chances = is_free * weights / weights.max() * closest
+        chances = chances if chances.any() else is_free
+        rows[number] = random.choice(distances.n_rows, p=chances / chances.sum())
+        is_free[rows[number]] = 0
+        np.minimum(closest, distances.to(rows[number : number + 1])[0], out=closest)
+    return rows
+
+
+def faster_pam(
+    distances: Distances,
+    weights: np.ndarray,
+    start: np.ndarray,
+    max_iter: int,
+    advance: Advance = silent,
+) -> MedoidRun:
+    """Pass over the rows until none of them can replace a medoid with any gain."""
+    n_rows = distances.n_rows
+    require_memory(4 * n_rows * len(start), "The table of medoids", "Use fewer clusters.")
+    labels, nearest = np.zeros(n_rows, np.int32), np.zeros(n_rows, np.float32)
+    second, losses = np.full(n_rows, np.inf, np.float32), np.zeros(len(start))
+    state = Medoids(start.copy(), distances.to(start), weights, labels, nearest, second, losses)
+    scratch = np.empty(n_rows, np.int32), np.empty(len(start))
+    n_blocks = len(distances.starts)
+    n_tried = n_quiet = 0
+    while n_quiet < n_blocks and n_tried < max_iter * n_blocks:
+        checkpoint()
+        first = distances.starts[n_tried % n_blocks]
+        has_swapped = try_swaps(distances.block(first), first, state, *scratch)
+        n_tried, n_quiet = n_tried + 1, 0 if has_swapped else n_quiet + 1
+        advance(n_tried % n_blocks == 0)
+    cost = float((weights * nearest).sum())
+    return MedoidRun(state.rows, cost, -(-n_tried // n_blocks), n_quiet == n_blocks)
