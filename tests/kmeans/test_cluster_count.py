@@ -31,7 +31,9 @@ def test_the_criterion_is_that_of_the_gaussian_likelihood():
 
 def test_whole_weights_repeat_rows():
     doubled = choose_n_clusters(X, [1, 3, 4], sample_weight=2, random_state=0)
-    assert_allclose(doubled.bic, choose_n_clusters(np.tile(X, (2, 1)), [1, 3, 4], random_state=0).bic)
+    assert_allclose(
+        doubled.bic, choose_n_clusters(np.tile(X, (2, 1)), [1, 3, 4], random_state=0).bic
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Number of distinct clusters")

@@ -34,16 +34,18 @@ def test_a_seed_gives_scikit_learns_model(form, init, tol):
 
 @each_form
 @pytest.mark.parametrize("trials", [None, 1, 40])
-def test_seeding_picks_scikit_learns_rows(form, trials):
+@pytest.mark.parametrize("rows", [X, np.hstack([X, np.random.default_rng(0).random((len(X), 30))])])
+def test_seeding_picks_scikit_learns_rows(form, trials, rows):
     params = {"sample_weight": WEIGHTS, "random_state": 1, "n_local_trials": trials}
-    centers, indices = kmeans_plusplus(form(X), 20, **params)
-    assert_array_equal(indices, peer.kmeans_plusplus(X, 20, **params)[1])
-    assert_array_equal(centers, X[indices])
+    centers, indices = kmeans_plusplus(form(rows), 20, **params)
+    assert_array_equal(indices, peer.kmeans_plusplus(rows, 20, **params)[1])
+    assert_array_equal(centers, rows[indices])
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1e12), (1e-40, 0), (1e40, 0)])
-def test_seeding_finds_every_distinct_row(scale, offset):
-    distinct = scale * X[:12] + offset * (np.arange(12) % 2)[:, None]
+@pytest.mark.parametrize("n_copies", [1, 6])
+def test_seeding_finds_every_distinct_row(scale, offset, n_copies):
+    distinct = scale * np.tile(X[:12], n_copies) + offset * (np.arange(12) % 2)[:, None]
     centers, _ = kmeans_plusplus(np.tile(distinct, (50, 1)), 12, random_state=0)
     assert len(np.unique(centers, axis=0)) == 12
 

@@ -12,9 +12,18 @@ from fastml._algorithms.kmeans.rows import Rows, totals_of
 from fastml._algorithms.kmeans.search import ElkanSearch, ScreenSearch, SparseSearch, nearest
 from tests.reference import kmeans as naive
 
-SEARCHES = [ScreenSearch, ElkanSearch, SparseSearch]
+
+class LocalSearch(ScreenSearch):
+    """Uses the distances between the centres, as on large data."""
+
+    def __init__(self, rows, centers):
+        super().__init__(rows, centers)
+        self._is_local = True
+
+
+SEARCHES = [ScreenSearch, LocalSearch, ElkanSearch, SparseSearch]
 each_search = pytest.mark.parametrize("search", SEARCHES)
-each_dense_search = pytest.mark.parametrize("search", SEARCHES[:2])
+each_dense_search = pytest.mark.parametrize("search", SEARCHES[:3])
 each_float = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 
 

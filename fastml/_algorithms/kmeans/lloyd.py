@@ -38,7 +38,7 @@ def lloyd(
     """
     centers = start.astype(rows.X.dtype, copy=False).astype(np.float64, order="C")
     search, sums = new_search(rows, centers), new_sums(*centers.shape)
-    update = sums, rows.X.dtype == np.float32, spherical, centers, search.shifts, search.erosion
+    update = sums, rows.X.dtype == np.float32, spherical, centers, search.shifts, search.motion
     summed = np.full(rows.n_rows, -1, np.int32)  # the labels that the sums reflect
     n_moved, n_iter, shift, settled = rows.n_rows, 0, np.inf, 0.0
     while n_iter < max_iter and not (n_iter and shift <= settled):

@@ -38,7 +38,7 @@ class RunningMeans:
         labels = nearest(batch, centers)
         inertia = batch.inertia(centers, labels, weights)
         batch.move(weights, np.full_like(labels, -1), labels, self._sums, batch.n_rows)
-        unused = np.empty(n_clusters), np.empty(n_clusters, np.float32)
+        unused = np.empty(n_clusters, np.float32), np.empty((n_clusters, 4), np.float32)
         shift = move_centers(self._sums, False, False, centers, *unused)
         if is_due:
             self.n_unreviewed = 0

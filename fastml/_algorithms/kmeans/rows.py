@@ -7,9 +7,10 @@ from scipy.sparse import issparse
 
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.common.tile import empty_panels, pack_panels
+from fastml._kernels.kmeans.bounds import BATCH
 from fastml._kernels.kmeans.distances import Sparse, all_distances, own_distances
 from fastml._kernels.kmeans.sparse import Table, all_sparse_distances, fill_table
-from fastml._kernels.kmeans.sums import MOVE_BATCH, Sums, move_rows, new_sums
+from fastml._kernels.kmeans.sums import Sums, move_rows, new_sums
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import available_threads, checkpoint, run_blocks, run_tasks
 
@@ -118,16 +119,18 @@ class Rows:
         n_clusters, step = len(sums.counts), _VALUES_PER_CALL // self.row_size + 1
         arrays = self.dense, self.sparse, weights, before, after, sums
         total_ns = 2 * guess * self.row_ns
-        if total_ns < 2e5 and self.n_rows <= step:
-            return move_rows(*arrays, np.empty(MOVE_BATCH, np.int32), 0, n_clusters, 0, self.n_rows)
+        if total_ns < 4e5 and self.n_rows <= step:
+            return move_rows(*arrays, np.empty(BATCH, np.int32), 0, n_clusters, 0, self.n_rows)
         n_parts = min(available_threads(), n_clusters)
 
         def move_part(part: int) -> int:
             clusters = part * n_clusters // n_parts, (part + 1) * n_clusters // n_parts
-            n_moved, listed = 0, np.empty(MOVE_BATCH, np.int32)
+            n_moved, listed = 0, np.empty(BATCH, np.int32)
             for start in range(0, self.n_rows, step):
                 checkpoint()
-                n_moved += move_rows(*arrays, listed, *clusters, start, min(start + step, self.n_rows))
+                n_moved += move_rows(
+                    *arrays, listed, *clusters, start, min(start + step, self.n_rows)
+                )
             return n_moved
 
         return sum(run_tasks(move_part, n_parts))
@@ -153,10 +156,11 @@ def weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
 
 
 def middle_of(points: np.ndarray, dtype: Any) -> np.ndarray:
-    """Return a point amid the given ones that a few outliers cannot drag away."""
+    """Return a point amid the given ones that outliers cannot drag, and a vector of padding."""
     sample = np.sort(points[:: len(points) // 32 + 1], axis=0)
-    with np.errstate(over="ignore"):
-        return sample[len(sample) // 2].astype(dtype)
+    middle, largest = np.zeros(points.shape[1] + LANES, dtype), float(np.finfo(dtype).max)
+    middle[:-LANES] = np.minimum(np.maximum(sample[len(sample) // 2], -largest), largest)
+    return middle
 
 
 def unit_rows(X: Any) -> tuple[Any, np.ndarray]:

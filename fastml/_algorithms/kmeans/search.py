@@ -11,9 +11,10 @@ import numpy as np
 from fastml._algorithms.kmeans.rows import Rows, middle_of
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.common.tile import TILE_ROWS
+from fastml._kernels.kmeans.bounds import BATCH, ROUND_UP, Bounds, localize_motion
 from fastml._kernels.kmeans.distances import all_distances, nearest_centers
-from fastml._kernels.kmeans.elkan import Bounds, assign_wide_rows
-from fastml._kernels.kmeans.screen import BATCH, WIDTH, Stage, assign_rows, new_stage
+from fastml._kernels.kmeans.elkan import Memory, assign_wide_rows
+from fastml._kernels.kmeans.screen import WIDTH, Stage, assign_rows, new_stage
 from fastml._kernels.kmeans.sparse import assign_sparse_rows
 from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import per_thread, run_blocks
@@ -24,14 +25,15 @@ _FEW_ROWS = 4
 
 
 class Search(ABC):
-    """The labels of the rows. Whoever moves `centers` fills `shifts` and `erosion`."""
+    """The labels of the rows. Whoever moves `centers` fills `shifts` and `motion`."""
 
     def __init__(self, rows: Rows, centers: np.ndarray) -> None:
         self.rows, self.centers = rows, centers
-        self.labels = np.zeros(rows.n_rows, np.int32)
-        self.slack = np.zeros(rows.n_rows, np.float32)
-        self.shifts = np.zeros(len(centers))
-        self.erosion = np.zeros(len(centers), np.float32)
+        self.shifts = np.zeros(len(centers), np.float32)
+        self.motion = np.zeros((len(centers), 4), np.float32)
+        upper, lower = np.zeros((2, rows.n_rows + -rows.n_rows % LANES), np.float32)
+        self._bounds = Bounds(np.zeros(len(upper), np.int32), upper, lower, self.motion)
+        self.labels, self._upper = self._bounds.labels[: rows.n_rows], upper[: rows.n_rows]
         self._full_ns = rows.search_ns(len(centers))
         self._share_searched = 1.0
 
@@ -42,9 +44,9 @@ class Search(ABC):
         self._share_searched = sum(run_blocks(task, n_rows, row_ns, multiple_of=WIDTH)) / n_rows
         return self.labels
 
-    def relabel(self, rows: np.ndarray, labels: np.ndarray) -> None:
+    def relabel(self, rows: np.ndarray | slice, labels: np.ndarray) -> None:
         """Impose labels on some rows, whose bounds then hold no more."""
-        self.labels[rows], self.slack[rows] = labels, 0
+        self.labels[rows], self._upper[rows] = labels, np.inf
 
     @abstractmethod
     def _task(self) -> Callable[[int, int], int]:
@@ -52,20 +54,29 @@ class Search(ABC):
 
 
 class ScreenSearch(Search):
-    """One bound a row, and a float32 tile for the rows where it fails."""
+    """Two bounds a row, and a float32 tile for the rows where it fails."""
 
     def __init__(self, rows: Rows, centers: np.ndarray) -> None:
         super().__init__(rows, centers)
 
         def new_scratch() -> tuple[Stage, np.ndarray, np.ndarray]:
-            halves = np.full(len(centers) + TILE_ROWS, np.inf, np.float32)
+            halves = np.full(len(centers) + -len(centers) % TILE_ROWS, np.inf, np.float32)
             return new_stage(rows.n_features), np.empty(centers.shape, np.float32), halves
 
         scratch, origin = per_thread(new_scratch), middle_of(centers, rows.X.dtype)
-        arrays = rows.X, centers, origin, self.erosion, self.labels, self.slack
+        arrays = rows.X, centers, origin, self._bounds
         self._assign_block = lambda start, stop: assign_rows(*arrays, *scratch(), start, stop)
+        # Whether the distances between the centres cost little beside a search.
+        is_long = rows.n_rows * self._full_ns > 3e5
+        is_cheap = len(centers) <= rows.n_rows // 32 and len(centers) * self._full_ns < 2e7
+        self._is_local = is_long and is_cheap
 
     def _task(self) -> Callable[[int, int], int]:
+        if self._is_local and self.shifts.any():
+            gaps = np.empty((len(self.centers),) * 2, np.float32)
+            all_distances(self.centers, self.rows.panels(self.centers, np.float64), gaps)
+            np.fill_diagonal(gaps, np.inf)
+            localize_motion(gaps, self.shifts, self.motion)
         return self._assign_block
 
 
@@ -77,57 +88,48 @@ class ElkanSearch(Search):
         n_padded, n_features = (size + -size % LANES for size in centers.shape)
         self._padded = aligned_empty((len(centers), n_features), rows.X.dtype)
         self._padded.fill(0)
-        lower = aligned_empty((rows.n_rows, n_padded), np.float32)
+        distances = aligned_empty((rows.n_rows, n_padded), np.float32)
         drift = np.full(n_padded, -np.inf, np.float32)  # puts the padding out of reach
-        self._bounds = Bounds(lower, np.empty(rows.n_rows), drift)
-        self._is_new = True
-
-    def relabel(self, rows: np.ndarray, labels: np.ndarray) -> None:
-        """Impose labels on some rows, whose bounds then hold no more."""
-        super().relabel(rows, labels)
-        self._bounds.upper[rows] = np.inf
+        drift[: len(centers)] = np.inf  # nothing is known yet
+        self._memory = Memory(distances, drift)
 
     def _task(self) -> Callable[[int, int], int]:
         X, (n_centers, n_features) = self.rows.X, self.centers.shape
-        lower, upper, drift = self._bounds
+        distances, drift = self._memory
         self._padded[:, :n_features] = self.centers
-        with np.errstate(over="ignore", invalid="ignore"):
-            drift[:n_centers] = (drift[:n_centers] + self.shifts) * (1 + 2.0**-23)
-            renews = self._is_new or self._most_bounds_fail()
-        if renews:
+        with np.errstate(over="ignore"):
+            drift[:n_centers] = (drift[:n_centers] + self.shifts) * ROUND_UP
+        if renews := drift.max() == np.inf or self._most_bounds_fail():
             panels = self.rows.panels(self.centers, X.dtype)
-            drift[:n_centers], self._is_new, self._share_searched = 0, False, 1
-        arrays = X, (self.centers, self._padded), self.erosion, self.labels, self.slack
+            drift[:n_centers], self._share_searched = 0, 1
+        arrays = X, (self.centers, self._padded), self._bounds, self._memory
 
         def assign_block(start: int, stop: int) -> int:
             if renews:
                 block = slice(start, stop)
-                all_distances(X[block], panels, lower[block])
-                lower[block, n_centers:] = np.inf
-                self.labels[block] = lower[block].argmin(axis=1)
-                self.slack[block], upper[block] = 0, np.inf
+                all_distances(X[block], panels, distances[block])
+                distances[block, n_centers:] = np.inf
+                self.relabel(block, distances[block].argmin(axis=1))
             scratch = np.empty(BATCH, np.int32), np.empty(drift.size + LANES, np.int32)
-            return assign_wide_rows(*arrays, self._bounds, *scratch, start, stop)
+            return assign_wide_rows(*arrays, *scratch, start, stop)
 
         return assign_block
 
     def _most_bounds_fail(self) -> bool:
         """Return whether a sample of rows shows that the tile would renew all bounds sooner."""
-        lower, upper, drift = self._bounds
+        distances, drift = self._memory
         sample = slice(None, None, self.rows.n_rows // 64 + 1)
-        reach = upper[sample] + drift[self.labels[sample]] - self.shifts[self.labels[sample]]
-        n_failures = np.count_nonzero(~(lower[sample] - drift > reach[:, None])) / len(reach)
-        return not np.isfinite(drift[: len(self.centers)]).all() or bool(
-            n_failures > 0.35 * max(len(self.centers), WIDTH)
-        )
+        reach = self._upper[sample, None]
+        n_failures = np.count_nonzero(distances[sample] - drift <= reach) / len(reach)
+        return bool(n_failures > 0.35 * max(len(self.centers), WIDTH))
 
 
 class SparseSearch(Search):
-    """One bound a row, and float64 products for the rows where it fails."""
+    """Two bounds a row, and float64 products for the rows where it fails."""
 
     def _task(self) -> Callable[[int, int], int]:
         table = self.rows.table(self.centers)
-        arrays = self.rows.sparse, table, self.erosion, self.labels, self.slack
+        arrays = self.rows.sparse, table, self._bounds
 
         def assign_block(start: int, stop: int) -> int:
             scratch = np.empty(BATCH, np.int32), np.empty(len(self.centers) + LANES)

@@ -7,9 +7,21 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fastml._algorithms.kmeans.rows import Rows, middle_of, totals_of
+from fastml._kernels.common.tile import empty_panels, pack_panels
 from fastml._kernels.kmeans.screen import WIDTH, new_stage
-from fastml._kernels.kmeans.seeding import CHUNK, Seeding, adopt_seed, draw_rows, try_candidates
+from fastml._kernels.kmeans.seeding import (
+    CHUNK,
+    Seeding,
+    Trials,
+    adopt_seed,
+    draw_rows,
+    try_on_panels,
+    try_on_rows,
+)
+from fastml._runtime.memory import memory_limit
 from fastml._runtime.pool import per_thread, run_blocks
+
+_MANY_FEATURES = 24
 
 Rate = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Given the seeds so far and some candidates, marks the rows and returns each candidate's gain."""
@@ -61,24 +73,41 @@ def plusplus_rows(
 
 
 def _dense_rating(rows: Rows, state: Seeding) -> Rate:
-    origin = middle_of(rows.X, rows.X.dtype)
+    X, origin = rows.X, middle_of(rows.X, rows.X.dtype)
     scratch = per_thread(lambda: (new_stage(rows.n_features), np.zeros((2, WIDTH))))
+    # Among many features few rows are out of the candidates' reach, so all are packed just once.
+    is_packed = rows.n_features >= _MANY_FEATURES and 4 * X.size <= memory_limit() // 8
+    panels = _packed(rows, origin) if is_packed else None
 
     def rate(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        # A row stays with its seed if no candidate is within twice its distance of that seed.
-        reach = cdist(seeds, candidates, "sqeuclidean").min(axis=1) / 4
         with np.errstate(over="ignore"):
-            narrowed = (candidates - origin).astype(np.float32)
+            offsets = candidates - origin[: rows.n_features]
+            trials = Trials(offsets.astype(np.float32), np.square(offsets).sum(axis=1).max())
+        # A row stays with its seed if no candidate is within twice its distance of that seed.
+        reach = None if is_packed else cdist(seeds, candidates, "sqeuclidean").min(axis=1) / 4
 
         def rate_block(start: int, stop: int) -> np.ndarray:
             gains = np.zeros(len(candidates))
-            try_candidates(rows.X, origin, narrowed, reach, state, *scratch(), gains, start, stop)
+            if is_packed:
+                try_on_panels(panels, trials, state, gains, start, stop)
+            else:
+                try_on_rows(X, origin, reach, trials, state, *scratch(), gains, start, stop)
             return gains
 
-        row_ns = rows.search_ns(len(candidates))
-        return np.sum(run_blocks(rate_block, rows.n_rows, row_ns), axis=0)
+        row_ns = rows.search_ns(len(candidates)) / 2
+        return np.sum(run_blocks(rate_block, rows.n_rows, row_ns, multiple_of=WIDTH), axis=0)
 
     return rate
+
+
+def _packed(rows: Rows, origin: np.ndarray) -> np.ndarray:
+    panels = empty_panels(rows.n_rows, rows.n_features, np.float32)
+
+    def pack(start: int, stop: int) -> None:
+        pack_panels(rows.X, np.arange(start, stop), origin, panels[start // WIDTH :])
+
+    run_blocks(pack, rows.n_rows, 3 * rows.row_ns, multiple_of=WIDTH)
+    return panels
 
 
 def _sparse_rating(rows: Rows, state: Seeding) -> Rate:

@@ -1,9 +1,8 @@
 """The nearest centre by a float32 tile, for only the rows whose label may have changed.
 
-A row's `slack` is a lower bound on how much farther its second centre is than its own: Hamerly's
-two bounds (2010) in one number. Moving centres erode it. Rows left with none are packed into a
-panel, straight from X, and meet every centre in float32. Where the rounding error of that screen
-could hide another winner, float64 decides, so the labels are those of plain Lloyd's.
+Rows whose bounds fail are packed into a panel, straight from X, and meet every centre in float32.
+Where the rounding error of that screen could hide another winner, float64 decides, so the labels
+are those of plain Lloyd's.
 """
 
 from typing import Any, NamedTuple
@@ -19,98 +18,78 @@ from fastml._kernels.common.tile import (
     product_tile,
 )
 from fastml._kernels.common.transpose import transpose
+from fastml._kernels.kmeans.bounds import BATCH, HUGE, TINY, Bounds, list_stale
 from fastml._kernels.kmeans.distances import nearest_center, prefetch_row
 from fastml._runtime.jit import REORDER, inline, kernel
 from fastml._runtime.memory import aligned_empty
 
 WIDTH = PANEL_BYTES // 4
-BATCH = 4096  # rows whose bounds are tested before any of them is packed
 _CACHED_BYTES = 1 << 22  # rows this small come quickly enough without prefetching
-ROUND_DOWN = np.float32(1 - 2.0**-22)
-# Squared lengths between these two neither overflow float32 nor lose digits to underflow.
-_TINY, _HUGE = 1e-30, 1e30
 
 
 class Stage(NamedTuple):
     """One thread's space for packing rows."""
 
     rows: np.ndarray  # a batch's rows that need distances
-    square: np.ndarray
+    square: np.ndarray  # where rows become lanes
     panel: np.ndarray
-    norms: np.ndarray  # of the panel's rows, squared
-    found: np.ndarray  # an integer for each of the panel's rows
+    lanes: np.ndarray  # two floats for each of the panel's rows
+    found: np.ndarray  # and an integer
 
 
 def new_stage(n_features: int) -> Stage:
     """Return an unfilled stage."""
-    space = aligned_empty((LANES * LANES + WIDTH * (1 + n_features),), np.float32)
-    square, lanes = space[: LANES * LANES], space[LANES * LANES :].reshape(1, -1, WIDTH)
-    rows, found = np.empty(BATCH, np.int32), np.empty(WIDTH, np.int32)
-    return Stage(rows, square.reshape(LANES, -1), lanes[:, 1:], lanes[0, 0], found)
+    n_lines = LANES * LANES // WIDTH
+    lines = aligned_empty((n_lines + 2 + n_features, WIDTH), np.float32)
+    square, lanes, panel = lines[:n_lines], lines[n_lines : n_lines + 2], lines[None, n_lines + 2 :]
+    return Stage(np.empty(BATCH, np.int32), square, panel, lanes, np.empty(WIDTH, np.int32))
 
 
 @inline
-def list_stale(
-    labels: np.ndarray, slack: np.ndarray, erosion: np.ndarray, span: Any, rows: np.ndarray
-) -> int:
-    """Erode the slack of the rows in range(*span); list and count those that have none left."""
-    n_stale = 0
-    for row in range(span[0], span[1]):
-        left = slack[row] * ROUND_DOWN - erosion[labels[row]]
-        slack[row] = left
-        rows[n_stale] = row
-        n_stale += not left > 0
-    return n_stale
+def pack_rows(X: np.ndarray, origin: np.ndarray, stage: Stage, first: int, stop: int) -> Any:
+    """Pack X[stage.rows[first:stop]] - origin in the panel, and return their squared norms.
 
-
-@inline
-def pack_rows(X: np.ndarray, origin: np.ndarray, stage: Stage, first: int, stop: int) -> None:
-    """Pack X[stage.rows[first:stop]] - origin in the panel, the last row filling spare lanes."""
-    rows, square, panel, norms, _ = stage
+    The last row fills any spare lanes. `origin` is padded to whole vectors.
+    """
+    rows, square, panel, lanes, _ = stage
     n_features = X.shape[1]
     for lane in range(0, WIDTH, LANES):
-        norm = simd.splat(np.float32(0))
+        norms = simd.splat(np.float32(0))
         for feature in range(0, n_features, LANES):
-            n_left = n_features - feature
-            offset = simd.load_first(origin, feature, n_left)
+            offset = simd.load(origin, feature)
             for i in range(LANES):
                 at = rows[min(first + lane + i, stop - 1)] * n_features + feature
                 # Reading on into the next row is harmless, and needs no mask.
                 fits = at + LANES <= X.size
-                values = simd.load(X, at) if fits else simd.load_first(X, at, n_left)
+                values = simd.load(X, at) if fits else simd.load_first(X, at, X.size - at)
                 simd.store(square, i * LANES, simd.convert(values - offset, np.float32))
-            transpose(square)
-            for i in range(min(LANES, n_left)):
+            transpose(square, 0)
+            for i in range(min(LANES, n_features - feature)):
                 column = simd.load(square, i * LANES)
                 simd.store(panel, (feature + i) * WIDTH + lane, column)
-                norm = simd.fma(column, column, norm)
-        simd.store(norms, lane, norm)
+                norms = simd.fma(column, column, norms)
+        simd.store(lanes, lane, norms)
+    return simd.load(lanes, 0, WIDTH)
 
 
 @inline
-def prefetch_share(X: np.ndarray, stage: Stage, span: Any, center: int, n_centers: int) -> None:
-    """Start loading the share of the next panel's rows that falls to the tile at `center`.
-
-    Spread over the tiles like this, the wait for memory hides behind arithmetic.
-    """
-    first, stop = span
+def prefetch_rows(X: np.ndarray, stage: Stage, first: int, stop: int) -> None:
+    """Start loading X[stage.rows[first:stop]]."""
     if X.nbytes > _CACHED_BYTES:
-        share = 1 + WIDTH // np.uint32(n_centers // TILE_ROWS + 1)
-        first += WIDTH + center // TILE_ROWS * share
-        for i in range(first, min(first + share, span[0] + 2 * WIDTH, stop)):
+        for i in range(first, stop):
             prefetch_row(X, np.int64(stage.rows[i]))
 
 
 @inline
 def screen_error(n_features: int, norms: Any, squared: Any) -> Any:
-    """Bound the error of squared distances from a tile, given the rows' squared norms.
+    """Bound the error of squared distances from a tile, given the squared norms of either side.
 
     Rounding x and c and summing d terms errs by at most (d + 4) u (|x| + |c|)^2, with u = 2^-24.
     As |c| <= |x| + |x - c|, that is below 5 (d + 4) u (|x|^2 + |x - c|^2), so a far centre
     loosens no bound but its own. The rest of the factor covers the use of computed values.
     """
     factor = 6 * (n_features + 8) * 2.0**-24 if n_features < 400_000 else np.inf
-    return simd.where(norms < _HUGE, (norms + squared + _TINY) * factor, np.inf)
+    return simd.where(norms < HUGE**2, (norms + squared + TINY**2) * factor, np.inf)
 
 
 @inline(fastmath=REORDER)
@@ -136,12 +115,17 @@ def _rank(leaders: Any, scores: Any, center: int) -> Any:
 
 
 @inline
-def _two_nearest(X: np.ndarray, stage: Stage, span: Any, narrowed: np.ndarray, halves: np.ndarray) -> Any:
+def _two_nearest(
+    X: np.ndarray, stage: Stage, span: Any, narrowed: np.ndarray, halves: np.ndarray
+) -> Any:
     """Rank the centres by |c|^2 / 2 - x.c. `halves` is padded with infinities to whole tiles."""
-    far = simd.splat(np.float32(_HUGE), WIDTH)
+    far = simd.splat(np.float32(HUGE**2), WIDTH)
     leaders = far, far, simd.splat(np.int32(0), WIDTH)
+    # Each tile fetches a share of the next panel's rows, so the wait hides behind arithmetic.
+    (ahead, stop), share = span, 1 + WIDTH // (halves.size // TILE_ROWS)
     for first in range(0, narrowed.shape[0], TILE_ROWS):
-        prefetch_share(X, stage, span, first, narrowed.shape[0])
+        prefetch_rows(X, stage, ahead, min(ahead + share, stop))
+        ahead += share
         a, b, c, d = product_tile(stage.panel, 0, narrowed, four_from(first, narrowed.shape[0]))
         leaders = _rank(leaders, halves[first] - a, first)
         leaders = _rank(leaders, halves[first + 1] - b, first + 1)
@@ -155,34 +139,35 @@ def assign_rows(
     X: np.ndarray,
     centers: np.ndarray,
     origin: np.ndarray,
-    erosion: np.ndarray,
-    labels: np.ndarray,
-    slack: np.ndarray,
+    bounds: Bounds,
     stage: Stage,
     narrowed: np.ndarray,
     halves: np.ndarray,
     start: int,
     stop: int,
 ) -> int:
-    """Bring labels and slack up to date, and return how many rows needed distances.
+    """Bring labels and bounds up to date, and return how many rows needed distances.
 
     `narrowed` and `halves` are scratch, for the centres in float32 and half their squared norms.
     """
     _narrow(centers, origin, narrowed, halves)
     n_searched = 0
     for batch in range(start, stop, BATCH):
-        n_stale = list_stale(labels, slack, erosion, (batch, min(batch + BATCH, stop)), stage.rows)
+        n_stale = list_stale(bounds, batch, min(batch + BATCH, stop), stage.rows)
         n_searched += n_stale
         for first in range(0, n_stale, WIDTH):
-            pack_rows(X, origin, stage, first, n_stale)
-            least, second, nearest = _two_nearest(X, stage, (first, n_stale), narrowed, halves)
-            norms = simd.load(stage.norms, 0, WIDTH)
+            norms = pack_rows(X, origin, stage, first, n_stale)
+            following = first + WIDTH, min(first + 2 * WIDTH, n_stale)
+            least, second, nearest = _two_nearest(X, stage, following, narrowed, halves)
             least, second = simd.fma(least, 2, norms), simd.fma(second, 2, norms)
             error = screen_error(X.shape[1], norms, second)
-            simd.store(stage.norms, 0, simd.sqrt(second - error) - simd.sqrt(least + error))
+            simd.store(stage.lanes, 0, simd.sqrt(least + error))
+            simd.store(stage.lanes, WIDTH, simd.sqrt(simd.maximum(second - error, 0)))
             simd.store(stage.found, 0, nearest)
             for lane in range(min(WIDTH, n_stale - first)):
-                row, room = np.int64(stage.rows[first + lane]), stage.norms[lane]
-                labels[row] = stage.found[lane] if room > 0 else nearest_center(X, row, centers)
-                slack[row] = room
+                row, label = np.int64(stage.rows[first + lane]), stage.found[lane]
+                upper, lower = stage.lanes[0, lane], stage.lanes[1, lane]
+                if not lower > upper:
+                    label, upper = np.int32(nearest_center(X, row, centers)), np.float32(np.inf)
+                bounds.labels[row], bounds.upper[row], bounds.lower[row] = label, upper, lower
     return n_searched

@@ -11,9 +11,10 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.tile import TILE_ROWS, distance_tile, four_from
+from fastml._kernels.kmeans.bounds import BATCH
 from fastml._kernels.kmeans.distances import sparse_squared_distance, squared_distance
-from fastml._kernels.kmeans.screen import BATCH, WIDTH, Stage, pack_rows, prefetch_share, screen_error
-from fastml._runtime.jit import kernel
+from fastml._kernels.kmeans.screen import WIDTH, Stage, pack_rows, prefetch_rows, screen_error
+from fastml._runtime.jit import inline, kernel
 
 CHUNK = 512  # rows that share an element of `masses`
 
@@ -26,6 +27,13 @@ class Seeding(NamedTuple):
     labels: np.ndarray
     marks: np.ndarray
     masses: np.ndarray  # each chunk's sum of weights * closest
+
+
+class Trials(NamedTuple):
+    """The candidates for the next seed, in float32 and measured from the rows' origin."""
+
+    candidates: np.ndarray
+    norm: float  # the greatest of their squared norms
 
 
 @kernel
@@ -49,12 +57,30 @@ def draw_rows(state: Seeding, targets: np.ndarray, drawn: np.ndarray) -> None:
             left_there -= mass
 
 
+@inline
+def _rate_panel(
+    panels: np.ndarray, panel: int, trials: Trials, closest: Any, weights: Any, gains: np.ndarray
+) -> Any:
+    """Add to `gains` what each candidate would save in one panel, and return the rows' marks."""
+    closest = simd.convert(closest, np.float32)
+    limit = closest + screen_error(panels.shape[1], simd.full_like(closest, trials.norm), closest)
+    marks = simd.splat(np.int32(0), WIDTH)
+    for group in range(0, gains.size, TILE_ROWS):
+        tile = distance_tile(panels, panel, trials.candidates, four_from(group, gains.size))
+        for trial in range(group, min(group + TILE_ROWS, gains.size)):
+            squared = tile[trial - group]
+            saved = simd.convert(simd.maximum(closest - squared, 0), np.float64)
+            gains[trial] += simd.reduce_sum(saved * weights)
+            marks = simd.where(squared > limit, marks, marks | (1 << trial % 32))
+    return marks
+
+
 @kernel
-def try_candidates(
+def try_on_rows(
     X: np.ndarray,
     origin: np.ndarray,
-    candidates: np.ndarray,
     reach: np.ndarray,
+    trials: Trials,
     state: Seeding,
     stage: Stage,
     lanes: np.ndarray,
@@ -64,8 +90,8 @@ def try_candidates(
 ) -> None:
     """Add to `gains` what each candidate would take off the inertia, and set the marks.
 
-    `candidates` are float32, measured from `origin`. No candidate can win a row whose squared
-    distance to its seed is within that seed's `reach`. `lanes` is scratch for two panel rows.
+    No candidate can win a row whose squared distance to its seed is within that seed's `reach`,
+    so only the others are packed. `lanes` is float64 scratch, two for each row of a panel.
     """
     for batch in range(start, stop, BATCH):
         n_open = 0
@@ -79,21 +105,24 @@ def try_candidates(
             for lane in range(n_lanes):
                 row = stage.rows[first + lane]
                 lanes[0, lane], lanes[1, lane] = state.closest[row], state.weights[row]
-            closest = simd.convert(simd.load(lanes, 0, WIDTH), np.float32)
+            prefetch_rows(X, stage, first + WIDTH, min(first + 2 * WIDTH, n_open))
+            closest = simd.load(lanes, 0, WIDTH)
             weights = simd.where(simd.iota(WIDTH) < n_lanes, simd.load(lanes, WIDTH, WIDTH), 0)
-            limit = closest + screen_error(X.shape[1], simd.load(stage.norms, 0, WIDTH), closest)
-            marks = simd.splat(np.int32(0), WIDTH)
-            for group in range(0, gains.size, TILE_ROWS):
-                prefetch_share(X, stage, (first, n_open), group, gains.size)
-                tile = distance_tile(stage.panel, 0, candidates, four_from(group, gains.size))
-                for trial in range(group, min(group + TILE_ROWS, gains.size)):
-                    squared = tile[trial - group]
-                    saved = simd.convert(simd.maximum(closest - squared, 0), np.float64)
-                    gains[trial] += simd.reduce_sum(saved * weights)
-                    marks = simd.where(squared > limit, marks, marks | (1 << trial % 32))
-            simd.store(stage.found, 0, marks)
+            simd.store(stage.found, 0, _rate_panel(stage.panel, 0, trials, closest, weights, gains))
             for lane in range(n_lanes):
                 state.marks[stage.rows[first + lane]] = stage.found[lane]
+
+
+@kernel
+def try_on_panels(
+    panels: np.ndarray, trials: Trials, state: Seeding, gains: np.ndarray, start: int, stop: int
+) -> None:
+    """Do as `try_on_rows` for rows that are all packed already, from the start of a panel."""
+    for first in range(start, stop, WIDTH):
+        closest = simd.load_first(state.closest, first, stop - first, WIDTH)
+        weights = simd.load_first(state.weights, first, stop - first, WIDTH)
+        marks = _rate_panel(panels, first // WIDTH, trials, closest, weights, gains)
+        simd.store_first(state.marks, first, stop - first, marks)
 
 
 @kernel

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
+from fastml._kernels.kmeans.bounds import BATCH, HUGE, TINY, Bounds, list_stale
 from fastml._kernels.kmeans.distances import Sparse
-from fastml._kernels.kmeans.screen import BATCH, ROUND_DOWN, list_stale
 from fastml._runtime.jit import inline, kernel
 
 
@@ -61,19 +61,17 @@ def all_sparse_distances(
 def assign_sparse_rows(
     X: Sparse,
     table: Table,
-    erosion: np.ndarray,
-    labels: np.ndarray,
-    slack: np.ndarray,
+    bounds: Bounds,
     rows: np.ndarray,
     squares: np.ndarray,
     start: int,
     stop: int,
 ) -> int:
-    """Bring labels and slack up to date, and return how many rows needed distances."""
+    """Bring labels and bounds up to date, and return how many rows needed distances."""
     rounding = 6 * (X.origin.size + 8) * 2.0**-53  # as in `screen_error`
     n_searched = 0
     for batch in range(start, stop, BATCH):
-        n_stale = list_stale(labels, slack, erosion, (batch, min(batch + BATCH, stop)), rows)
+        n_stale = list_stale(bounds, batch, min(batch + BATCH, stop), rows)
         n_searched += n_stale
         for i in range(n_stale):
             row = np.int64(rows[i])
@@ -83,7 +81,8 @@ def assign_sparse_rows(
                 nearest = center if squares[center] < least else nearest
                 second = min(second, max(least, squares[center]))
                 least = min(least, squares[center])
-            error = rounding * (norm + second)
-            labels[row] = nearest
-            slack[row] = min(np.sqrt(second - error) - np.sqrt(least + error), 1e30) * ROUND_DOWN
+            second = min(second, HUGE**2)
+            error = rounding * (norm + second) + TINY**2
+            bounds.labels[row], bounds.upper[row] = nearest, np.sqrt(least + error)
+            bounds.lower[row] = np.sqrt(max(second - error, 0.0))
     return n_searched

@@ -10,13 +10,12 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
+from fastml._kernels.kmeans.bounds import BATCH, ROUND_UP, record_shifts
 from fastml._kernels.kmeans.distances import prefetch_row
 from fastml._runtime.jit import REORDER, inline, kernel
 from fastml._runtime.memory import aligned_empty
 
-MOVE_BATCH = 4096
 _DOUBLES = LANES // 2
-_ROUND_UP = 1 + 2.0**-20
 _LEAST_SHIFT = 1e-37  # a normal float32, so that no shift is lost to underflow
 
 
@@ -89,10 +88,10 @@ def move_rows(
     """
     n_listed = n_arrived = 0
     lead = min(1 + 512 // sums.rows.shape[2], 12)
-    for batch in range(start, stop, MOVE_BATCH):
+    for batch in range(start, stop, BATCH):
         for labels, sign in ((before, -1.0), (after, 1.0)):
             n_listed = 0
-            for first in range(batch, min(batch + MOVE_BATCH, stop), LANES):
+            for first in range(batch, min(batch + BATCH, stop), LANES):
                 old = simd.load_first(before, first, stop - first)
                 new = simd.load_first(after, first, stop - first)
                 own = new if sign > 0 else old
@@ -119,16 +118,15 @@ def move_centers(
     spherical: bool,
     centers: np.ndarray,
     shifts: np.ndarray,
-    erosion: np.ndarray,
+    motion: np.ndarray,
 ) -> float:
     """Move each centre to its mean, and return the sum of the squared shifts.
 
     Means are rounded to float32 if `is_single`, and of unit length if `spherical`; a cluster that
-    has no mean stays. `shifts` are rounded up. A row's lead over all other centres falls by at most
-    the `erosion` of its own.
+    has no mean stays. The float32 `shifts` are rounded up, and recorded in `motion`.
     """
     totals, weights, counts = sums
-    total = largest = second = 0.0
+    total = 0.0
     for cluster in range(centers.shape[0]):
         divisor, squared = weights[cluster, 0] + weights[cluster, 1], 0.0
         if spherical:
@@ -145,9 +143,6 @@ def move_centers(
                 squared += (mean - centers[cluster, feature]) ** 2
                 centers[cluster, feature] = mean
         total += squared
-        shift = np.sqrt(squared) * _ROUND_UP + _LEAST_SHIFT
-        shifts[cluster] = shift
-        largest, second = max(largest, shift), max(second, min(largest, shift))
-    for cluster in range(centers.shape[0]):
-        erosion[cluster] = shifts[cluster] + (second if shifts[cluster] == largest else largest)
+        shifts[cluster] = np.sqrt(squared) * ROUND_UP + _LEAST_SHIFT
+    record_shifts(shifts, motion)
     return total
