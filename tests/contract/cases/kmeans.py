@@ -1,4 +1,4 @@
-from fastml.cluster import KMeans
+from fastml.cluster import KMeans, KMedoids, MiniBatchKMeans
 from tests.contract.catalogue import Case
 
 RANDOM_START = dict.fromkeys(
@@ -9,4 +9,6 @@ RANDOM_START = dict.fromkeys(
 CASES = [
     Case(KMeans(3), RANDOM_START),
     Case(KMeans(3, metric="cosine", init="random-partition", n_init=2), RANDOM_START),
+    Case(MiniBatchKMeans(3, max_iter=5), RANDOM_START),
+    Case(KMedoids(3), RANDOM_START),
 ]
