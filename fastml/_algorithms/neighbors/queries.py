@@ -48,7 +48,7 @@ def _nearest(index: Index, queries: Any, k: int, eps: float) -> Nearest:
     if k > _MOST_WALKED or _must_scan(index, queries):
         return scan.scan_nearest(index, in_row_order(index) if queries is None else queries, k)
     batch = walk.batch_of(index, queries, k)
-    item_ns = walk.query_ns(index, batch, k)
+    item_ns = walk.query_ns(index, batch, k, eps)
     if screen.pays(index, len(batch.slots), k, item_ns):
         with suppress(screen.Unselective):
             return screen.screen_nearest(index, batch, k, item_ns)

@@ -19,9 +19,10 @@ from fastml._ext import pairs
 from fastml._ext.search import PACKET, reduced_radii
 from fastml._kernels.common import byte_tile
 from fastml._kernels.neighbors.screen import MARGIN, RANK_LANES, Pairs, Queries, screen_panel
+from fastml._runtime.cpu import REGISTER_BYTES
 from fastml._runtime.pool import checkpoint, per_thread, run_blocks
 
-_CHUNK_BYTES = 1 << 23  # the codes of this many bytes of points, or of queries, are held at a time
+_CHUNK_BYTES = 1 << 23  # of codes held at a time
 _LIST_PAIRS = 1 << 15
 _WORTH_NS = 1e6  # a quicker search is not worth setting up, or compiling, the screen
 _SURVIVOR_NS = 12
@@ -38,7 +39,7 @@ class Unselective(Exception):
 def pays(index: Index, n_queries: int, k: int, walk_ns: float) -> bool:
     """Return whether screening should beat a walk that takes `walk_ns` for each query."""
     n_points, n_features = index.points.shape
-    if index.metric.p != 2 or index.metric.periods is not None or not byte_tile.IS_FAST:
+    if index.metric.p != 2 or index.metric.periods is not None:
         return False
     if n_features > byte_tile.MOST_FEATURES or n_queries * walk_ns < _WORTH_NS:
         return False
@@ -48,7 +49,7 @@ def pays(index: Index, n_queries: int, k: int, walk_ns: float) -> bool:
 
 
 def _pair_ns(n_features: int) -> float:
-    return (12 + n_features) / (4 * byte_tile.TOP_CODE)
+    return (12 + n_features) / (REGISTER_BYTES * (6 if byte_tile.IS_FAST else 1.5))
 
 
 def _survivor_ns(n_features: int) -> float:
@@ -106,7 +107,7 @@ def _screen(
     """Give `take` every pair that is within its query's limit and, if k > 0, its k nearest."""
     n_points, n_features = index.points.shape
     grid = byte_tile.choose_grid(index.points)
-    size = max(_CHUNK_BYTES // max(n_features, 8 * k, 32), PACKET)
+    size = max(_CHUNK_BYTES // max(2 * n_features, 8 * k, 32), PACKET)
     for start in range(0, len(batch.slots), size):
         points, slots = batch.part(start, start + size)
         codes = _quantized(points, *grid)

@@ -15,6 +15,7 @@ from fastml._algorithms.neighbors.results import (
 )
 from fastml._algorithms.neighbors.tree import arrange
 from fastml._ext.search import PACKET, Searcher
+from fastml._runtime.cpu import REGISTER_BYTES
 from fastml._runtime.pool import per_thread, run_blocks
 
 _ROWS_APART = 150
@@ -52,7 +53,9 @@ def _in_order(queries: np.ndarray) -> np.ndarray:
     return np.arange(len(queries), dtype=np.int32)
 
 
-def query_ns(index: Index, batch: Batch, k: int = 0, radii: np.ndarray | None = None) -> float:
+def query_ns(
+    index: Index, batch: Batch, k: int = 0, eps: float = 0, radii: np.ndarray | None = None
+) -> float:
     """Estimate the time of one query for the k nearest, or within `radii`."""
     (n_queries, n_features), packet = batch.points.shape, batch.packet
     n_packets = -(-n_queries // packet)
@@ -65,13 +68,13 @@ def query_ns(index: Index, batch: Batch, k: int = 0, radii: np.ndarray | None = 
         middles = (2 * np.arange(n_probes) + 1) * n_packets // (2 * n_probes)
         picks = (packet * middles[:, None] + np.arange(packet)).ravel()
         probes = batch.points[picks].astype(np.float64), _in_order(picks)
-        searcher = Searcher(index, k, packet=packet)
+        searcher = Searcher(index, k, eps, packet)
         if radii is None:
             work = searcher.nearest(*probes, *empty_nearest(len(picks), k)) / n_probes
         else:
             counts = np.zeros(len(picks), np.intp)
             work = searcher.within(*probes, radii[batch.slots[picks]], counts) / n_probes
-    term_ns = 0.6 if index.metric.p in (1, 2, np.inf) else 100
+    term_ns = 36 / REGISTER_BYTES if index.metric.p in (1, 2, np.inf) else 100
     return (work * (2 + term_ns * n_features) + 250 * k) * n_packets / n_queries
 
 

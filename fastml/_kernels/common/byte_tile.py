@@ -8,19 +8,21 @@ no two rows farther apart, so for rows x and y, with codes cx and cy,
 and the reverse holds with `error`, which counts the clipping too. Products of codes are exact.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
 from fastml._kernels.common import simd
-from fastml._kernels.common.simd.vector import INT32, Word, call_llvm, emits, shuffle, word
+from fastml._kernels.common.simd.vector import Word, call_llvm, emits, shuffle, word
 from fastml._kernels.common.tile import Four, Tile, empty_panels, panel_width
-from fastml._runtime.cpu import FEATURES, REGISTER_BYTES
+from fastml._runtime.cpu import FEATURES, NAME, REGISTER_BYTES
 from fastml._runtime.jit import inline, kernel
 
 _HAS_VNNI = ("avx512vnni" if REGISTER_BYTES == 64 else "avxvnni") in FEATURES
-_HAS_SDOT = "dotprod" in FEATURES
+# On Arm, LLVM lists few features and leaves the rest to the name of the CPU.
+_HAS_SDOT = "dotprod" in FEATURES or NAME.startswith(("apple-m", "neoverse"))
 # x86's feature, and its instructions, for adding the products of pairs of bytes and of shorts.
 _PAIR_PRODUCTS = {
     64: ("avx512bw", "avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
@@ -174,10 +176,14 @@ def _emit_products(builder: Any, total: Any, a: Any, x: Any, b: Any, y: Any) -> 
         return builder.add(
             total, call_llvm(builder, of_shorts, total.type, sums, shorts([1] * 2 * n))
         )
-    a, x, b, y = (builder.sext(v, ir.VectorType(short, 4 * n)) for v in (a, x, b, y))
-    sums = builder.sext(
-        builder.add(builder.mul(a, x), builder.mul(b, y)), ir.VectorType(INT32, 4 * n)
-    )
-    for byte in range(4):
-        total = builder.add(total, shuffle(builder, sums, sums, range(byte, 4 * n, 4)))
-    return total
+    # Taking each short's two bytes apart by shifts keeps every product in its own lane.
+    shorts = ir.VectorType(short, 2 * n)
+    a, x, b, y = (_halves(builder, builder.bitcast(v, shorts)) for v in (a, x, b, y))
+    sums = reduce(builder.add, map(builder.mul, a + b, x + y))
+    return reduce(builder.add, _halves(builder, builder.bitcast(sums, total.type)), total)
+
+
+def _halves(builder: Any, vector: Any) -> tuple[Any, Any]:
+    """Emit the signed low and high halves of each lane."""
+    shift = vector.type([vector.type.element.width // 2] * vector.type.count)
+    return builder.ashr(builder.shl(vector, shift), shift), builder.ashr(vector, shift)
