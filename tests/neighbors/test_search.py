@@ -194,3 +194,10 @@ def test_counts_are_exact_when_whole_nodes_lie_within_the_radius(p, n_queries):
     queries, radii = X[:n_queries], np.arange(50.0)[-n_queries:]
     expected = (reference.minkowski(queries, X, p) <= radii[:, None]).sum(axis=1)
     assert_array_equal(count_within(build_index(X, Metric(p=p)), queries, radii), expected)
+
+
+@pytest.mark.parametrize(("p", "n_queries"), [(2.0, 1), (2.5, 70)])
+def test_a_scan_cut_by_points(p, n_queries):
+    X = np.random.default_rng(0).normal(size=(1000, 40))
+    found = nearest(build_index(X, Metric(p=p)), -X[:n_queries], 3)
+    assert_allclose(found, reference.k_nearest(reference.minkowski(-X[:n_queries], X, p), 3))

@@ -62,7 +62,7 @@ def _tree_if_it_pays(metric: Metric, points: np.ndarray, leaf_size: int) -> Inde
     n_rows, n_features = points.shape
     if n_rows <= _ROWS_PER_FEATURE * min(n_features, _CHEAP_FEATURES):
         return None
-    if n_features > _CHEAP_FEATURES:
+    if n_features > (_CHEAP_FEATURES if metric.is_vectorized else _SURE_FEATURES):
         sample = points[:: max(n_rows // _SAMPLE_ROWS, 4)].copy()
         if not _prunes(Index(metric, *build_tree(sample, LEAF_SIZE))):
             return None

@@ -36,6 +36,11 @@ class Metric(NamedTuple):
         is_plain = self.periods is None and self.scales is None
         return is_plain and self.name not in ("cosine", "haversine")
 
+    @property
+    def is_vectorized(self) -> bool:
+        """Whether its terms need no call of pow, which is a hundred times slower."""
+        return self.p in (1, 2, 3, 4, 5, 6, 7, np.inf)
+
     def embedded_width(self, n_features: int) -> int:
         """Return how many columns `embed` gives."""
         return n_features + (self.name in ("cosine", "haversine"))

@@ -20,6 +20,7 @@ from fastml._runtime.memory import require_memory
 
 T = TypeVar("T")
 _FEW_QUERIES = 4  # these would leave most lanes of a packet idle
+_SMALL_SCAN = 1 << 15  # values
 _MOST_WALKED = 1 << 14  # neighbours; a packet's lists of more would outgrow the cache
 
 
@@ -128,8 +129,9 @@ def _must_scan(index: Index, queries: Any) -> bool:
     """Return whether packets of queries cannot serve, or would be wasteful."""
     if index.columns is not None or index.metric.name == "precomputed":
         return True
-    if queries is None:
-        return False
-    if not isinstance(queries, np.ndarray):
+    if sparse.issparse(queries):
         return True
-    return index.rows is None and len(queries) < _FEW_QUERIES and index.points.size > 1 << 15
+    if index.rows is not None or index.points.size < _SMALL_SCAN:
+        return False
+    # A scan is cut by points too, so threads can share a slow one and Ctrl-C can stop it.
+    return not index.metric.is_vectorized or (queries is not None and len(queries) < _FEW_QUERIES)

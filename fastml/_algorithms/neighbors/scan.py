@@ -38,7 +38,7 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
             return np.array(queries[part], np.float64)
 
     elif index.columns is None:
-        pair_ns, height = 1 + n_features / 16, 4 * PACKET
+        pair_ns, height = 1 + n_features * _term_ns(index), 4 * PACKET
 
         def measure(part: slice) -> np.ndarray:
             some = queries[part].toarray() if sparse.issparse(queries) else queries[part]
@@ -70,13 +70,17 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
     return [result for results in done for result in results]
 
 
+def _term_ns(index: Index) -> float:
+    return 0.06 if index.metric.is_vectorized else 6
+
+
 def _measure_dense(index: Index, queries: np.ndarray) -> np.ndarray:
     points = index.points
     block = np.empty((len(queries), len(points)))
     run_blocks(
         lambda a, b: pairs.measure_block(index.metric, queries, points[a:b], block[:, a:b]),
         len(points),
-        item_ns=points.shape[1] * (0.3 + len(queries) / 16),
+        item_ns=points.shape[1] * (0.3 + len(queries) * _term_ns(index)),
         multiple_of=PACKET,
     )
     return block

@@ -74,7 +74,7 @@ def query_ns(
         else:
             counts = np.zeros(len(picks), np.intp)
             work = searcher.within(*probes, radii[batch.slots[picks]], counts) / n_probes
-    term_ns = 36 / REGISTER_BYTES if index.metric.p in (1, 2, np.inf) else 100
+    term_ns = 36 / REGISTER_BYTES if index.metric.is_vectorized else 100
     return (work * (2 + term_ns * n_features) + 250 * k) * n_packets / n_queries
 
 
