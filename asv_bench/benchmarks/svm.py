@@ -12,7 +12,7 @@ def rows(size, large):
     return 300 if size == "small" else large
 
 
-class _Fit(Benchmark):
+class _Fit:
     """Fits on all but 500 rows of `load`, and scores on those."""
 
     params = [SIZES, LIBRARIES]
@@ -30,20 +30,20 @@ class _Fit(Benchmark):
         return model.score(*self.held_out)
 
 
-class SVCFit(_Fit):
+class SVCFit(_Fit, Benchmark):
     """SVC fit, RBF kernel: 15,000 x 20, two noisy classes."""
 
     large = 15_000
 
 
-class SVCFitHuge(_Fit):
+class SVCFitHuge(_Fit, Benchmark):
     """SVC fit, RBF kernel: 100,000 x 20, two noisy classes."""
 
     large = 100_000
     number, repeat, timeout = 1, 1, 1800
 
 
-class SVCFitImages(_Fit):
+class SVCFitImages(_Fit, Benchmark):
     """SVC fit, RBF kernel: 8,000 x 576 images, ten classes."""
 
     options, large = {"C": 10}, 8000
@@ -52,7 +52,7 @@ class SVCFitImages(_Fit):
         return data.images(n_rows, 24)
 
 
-class SVCFitText(_Fit):
+class SVCFitText(_Fit, Benchmark):
     """SVC fit, linear kernel: 4,000 sparse documents, eight classes."""
 
     options, large = {"kernel": "linear"}, 4000
@@ -61,7 +61,7 @@ class SVCFitText(_Fit):
         return data.documents(n_rows)
 
 
-class SVRFit(_Fit):
+class SVRFit(_Fit, Benchmark):
     """SVR fit, RBF kernel: 10,000 x 20."""
 
     name, large = "SVR", 10_000
@@ -70,7 +70,7 @@ class SVRFit(_Fit):
         return data.table(n_rows, 20)
 
 
-class OneClassSVMFit(_Fit):
+class OneClassSVMFit(_Fit, Benchmark):
     """OneClassSVM fit, RBF kernel: 20,000 x 20."""
 
     name, options, large = "OneClassSVM", {"nu": 0.1}, 20_000

@@ -1,33 +1,100 @@
-"""Checks shared by the estimators that take a kernel function."""
+"""The base class of the estimators that take a kernel function."""
 
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastml._protocol.ecosystem import Tags
+from fastml._protocol.estimator import Estimator
 from fastml._protocol.inputs import check_features
-from fastml._protocol.parameters import CALLABLE, Rule, integer, one_of, real
+from fastml._protocol.parameters import CALLABLE, NONE, Rule, instance, integer, one_of, real
 from fastml._protocol.state import require, require_array, require_csr
 
-KERNEL_RULES: Mapping[str, Rule] = {
-    "kernel": one_of("linear", "poly", "rbf", "sigmoid", "precomputed") | CALLABLE,
+_NAMES = "linear", "poly", "rbf", "sigmoid", "precomputed"
+_FURTHER_NAMES = "polynomial", "cosine", "laplacian", "chi2", "additive_chi2"
+
+# scikit-learn has two conventions: that of its SVMs, and that of `pairwise_kernels`.
+KERNEL_RULES: dict[str, Rule] = {
+    "kernel": one_of(*_NAMES) | CALLABLE,
     "degree": integer(0),
     "gamma": one_of("scale", "auto") | real(0),
     "coef0": real(),
 }
+PAIRWISE_RULES: dict[str, Rule] = {
+    "kernel": one_of(*_NAMES, *_FURTHER_NAMES) | CALLABLE,
+    "degree": real(0),
+    "gamma": real(0) | NONE,
+    "coef0": real(),
+    "kernel_params": instance("a dict", dict) | NONE,
+}
 
 
-def check_kernel_input(estimator: Any, X: Any, kernel: Any, *, reset: bool) -> Any:
-    """Check X as `check_features` does, or as a kernel matrix, or as objects for a callable."""
-    if kernel == "precomputed":
-        return _check_precomputed(estimator, X, reset)
-    if callable(kernel) and not _is_table(X):
-        if len(X) == 0:
-            raise ValueError("X has 0 samples, while a minimum of 1 is required.")
-        return X if isinstance(X, list) else np.asarray(X)
-    return check_features(estimator, X, reset=reset, accept_sparse=True)
+class KernelEstimator(Estimator):
+    """An estimator with a parameter `kernel`. `_kernel_` holds the fields of the fitted one."""
+
+    kernel: Any
+    _kernel_: dict[str, Any]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel not in ("precomputed", "chi2", "additive_chi2")
+        return tags
+
+    def _check_rows(self, X: Any, *, reset: bool) -> Any:
+        """Check X as `check_features` does, or as a kernel matrix, or as objects for a callable."""
+        kernel = self.kernel if reset else self._kernel_["name"]
+        if kernel == "precomputed":
+            return _check_precomputed(self, X, reset)
+        if callable(kernel) and not _is_table(X):
+            if len(X) == 0:
+                raise ValueError("X has 0 samples, while a minimum of 1 is required.")
+            return X if isinstance(X, list) else np.asarray(X)
+        return check_features(self, X, reset=reset, accept_sparse=True)
+
+    def _kept_rows(self, X: Any, rows: np.ndarray | None = None) -> Any:
+        """Return a copy of some checked rows, or all, to compare new rows with."""
+        if self.kernel == "precomputed":
+            return np.empty((0, 0))
+        if isinstance(X, list):
+            return X.copy() if rows is None else [X[row] for row in rows]
+        X = X.copy() if rows is None else X[rows]
+        return X.astype(np.float64, copy=False) if X.dtype.kind == "f" else X
+
+    def _check_kernel(self, name: str, rows: Any, n_rows: int) -> None:
+        """For `_check_state`: require a fitted kernel, and the kept rows that it is applied to."""
+        kernel = self._kernel_
+        _require_fields(kernel)
+        if callable(kernel["name"]):
+            count = len(rows) if isinstance(rows, list) else rows.shape[0]
+            require(count == n_rows, f"{name} has {n_rows} rows")
+            return
+        n_features = self.n_features_in_
+        require(isinstance(n_features, Integral), "n_features_in_ is an integer")
+        if kernel["origin"] is not None:
+            require_array("the kernel's origin", kernel["origin"], np.float64, n_features)
+        if kernel["name"] == "precomputed":
+            return
+        if sparse.issparse(rows):
+            require_csr(name, rows, n_rows, n_features)
+        else:
+            require_array(name, rows, (np.float64, np.float32), n_rows, n_features)
+
+
+def _require_fields(kernel: Mapping[str, Any]) -> None:
+    rules = {
+        "name": PAIRWISE_RULES["kernel"],
+        "gamma": real(0),
+        "degree": real(0),
+        "coef0": real(),
+        "params": PAIRWISE_RULES["kernel_params"],
+    }
+    require(kernel.keys() == {*rules, "origin"}, "the kernel has all its fields")
+    for field, rule in rules.items():
+        rule.check(f"the kernel's {field}", kernel[field])
 
 
 def _check_precomputed(estimator: Any, X: Any, reset: bool) -> np.ndarray:
@@ -53,26 +120,3 @@ def _is_table(X: Any) -> bool:
         return sparse.issparse(X) or np.asarray(X, np.float64).ndim == 2
     except (TypeError, ValueError):
         return False
-
-
-def take_rows(X: Any, rows: np.ndarray) -> Any:
-    """Return a copy of some rows of a checked input, in float64 if they are floats."""
-    if isinstance(X, list):
-        return [X[row] for row in rows]
-    return X[rows].astype(np.float64, copy=False) if X.dtype.kind == "f" else X[rows]
-
-
-def require_kernel(kernel: Mapping[str, Any], name: str, rows: Any, shape: tuple[int, Any]) -> None:
-    """For `_check_state`: require a fitted kernel, and the stored rows that it is applied to."""
-    require(kernel.keys() == {"name", "gamma", "degree", "coef0"}, "the kernel has four fields")
-    require(KERNEL_RULES["kernel"].accepts(kernel["name"]), "the kernel is a known one")
-    require(isinstance(kernel["degree"], Integral), "degree is an integer")
-    require(0 <= kernel["degree"] < 2**63, "degree is not negative")
-    require(all(isinstance(kernel[key], Real) for key in ("gamma", "coef0")), "gamma is a number")
-    if callable(kernel["name"]) or kernel["name"] == "precomputed":
-        return
-    require(isinstance(shape[1], Integral), "n_features_in_ is an integer")
-    if sparse.issparse(rows):
-        require_csr(name, rows, *shape)
-    else:
-        require_array(name, rows, np.float64, *shape)

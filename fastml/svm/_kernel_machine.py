@@ -7,15 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.gram import Gram, Kernel, count_rows, far_origin, fit_kernel, gram, shifted
+from fastml._algorithms.gram import (
+    Gram,
+    Kernel,
+    count_rows,
+    far_origin,
+    fit_kernel,
+    gram,
+    in_batches,
+    shifted,
+)
 from fastml._algorithms.svm.block import Matrix
 from fastml._algorithms.svm.committee import Committee
 from fastml._algorithms.svm.dual import UNLIMITED, Problem, Settings
 from fastml._algorithms.svm.linear import hyperplanes, linear_sums
 from fastml._algorithms.svm.problems import Machines, solve_one
-from fastml._protocol.ecosystem import Tags
-from fastml._protocol.estimator import Estimator, warn_not_converged
-from fastml._protocol.kernels import KERNEL_RULES, check_kernel_input, require_kernel, take_rows
+from fastml._protocol.estimator import warn_not_converged
+from fastml._protocol.kernels import KERNEL_RULES, KernelEstimator
 from fastml._protocol.parameters import BOOLEAN, POSITIVE, VERBOSE, integer, real
 from fastml._protocol.state import require, require_array, require_csr, require_indices
 from fastml._runtime.memory import memory_limit
@@ -55,10 +63,9 @@ def row_costs(C: float, weights: np.ndarray) -> np.ndarray:
     return np.where(weights > 0, C, 0.0) * weights
 
 
-class KernelMachine(Estimator):
+class KernelMachine(KernelEstimator):
     """A weighted sum of kernel values with support vectors, for each of one or more machines."""
 
-    kernel: Any
     tol: float
     shrinking: bool
     cache_size: float
@@ -66,12 +73,6 @@ class KernelMachine(Estimator):
     max_iter: int
     n_iter_: Any
     dual_coef_: Any
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags
 
     @property
     def coef_(self) -> Any:
@@ -104,12 +105,11 @@ class KernelMachine(Estimator):
         """Set the attributes that all machines have, and warn if any fell short of tol."""
         if not np.isfinite(machines.violations).all():
             raise ValueError("The coefficients overflowed. Scale X and y with StandardScaler.")
-        X, is_precomputed = training.X, self.kernel == "precomputed"
-        committee = Committee.of(machines, codes)
+        X, committee = training.X, Committee.of(machines, codes)
         support, self.n_support_, coefficients, self.intercept_ = committee
         held = sparse.csr_array if sparse.issparse(X) and not callable(self.kernel) else np.asarray
         self.support_ = support.astype(np.int32)
-        self.support_vectors_ = np.empty((0, 0)) if is_precomputed else take_rows(X, support)
+        self.support_vectors_ = self._kept_rows(X, support)
         self.dual_coef_ = held(coefficients)
         if self.kernel == "linear":
             coef, shifts = hyperplanes(committee, training.centred, training.origin, weight_sum)
@@ -129,12 +129,8 @@ class KernelMachine(Estimator):
 
     def _in_batches(self, X: Any, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
         """Check X and answer for a batch of its rows at a time, to bound scratch space."""
-        X = check_kernel_input(self, X, self._kernel_["name"], reset=False)
-        per_row = self.support_.size if callable(self._kernel_["name"]) else 0
-        n_rows, size = count_rows(X), max(2**22 // (self.intercept_.size + per_row), 256)
-        if n_rows <= size:
-            return answer(X)
-        return np.concatenate([answer(X[start : start + size]) for start in range(0, n_rows, size)])
+        cells = self.intercept_.size + self.support_.size * callable(self._kernel_["name"])
+        return in_batches(self._check_rows(X, reset=False), cells, answer)
 
     def _gram(self, X: Any) -> Gram:
         return gram(Kernel(**self._kernel_), X, self.support_vectors_)
@@ -178,13 +174,11 @@ class KernelMachine(Estimator):
     def _check_state(self) -> None:
         require_array("support_", self.support_, np.int32, None)
         require_array("n_support_", self.n_support_, np.int32, self._n_groups())
-        n_features = getattr(self, "n_features_in_", None)
-        shape = self.support_.size, n_features
-        require_kernel(self._kernel_, "support_vectors_", self.support_vectors_, shape)
+        self._check_kernel("support_vectors_", self.support_vectors_, self.support_.size)
         _require_matrix("intercept_", self.intercept_, None)
         _require_matrix("dual_coef_", self.dual_coef_, None, None)
         if self._kernel_["name"] == "linear":
-            _require_matrix("coef_", self._coef_, self.intercept_.size, n_features)
+            _require_matrix("coef_", self._coef_, self.intercept_.size, self.n_features_in_)
         self._check_shapes()
 
 

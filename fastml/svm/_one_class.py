@@ -9,7 +9,6 @@ from fastml._algorithms.svm.linear import linear_sums
 from fastml._algorithms.svm.problems import novelty
 from fastml._protocol.ecosystem import OutlierMixin
 from fastml._protocol.estimator import fitted, fitting
-from fastml._protocol.kernels import check_kernel_input
 from fastml._protocol.parameters import real
 from fastml._protocol.state import require_array
 from fastml._protocol.targets import check_weights
@@ -104,7 +103,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     @fitting
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the region to the rows of X. y is not used."""
-        X = check_kernel_input(self, X, self.kernel, reset=True)
+        X = self._check_rows(X, reset=True)
         weights = check_weights(sample_weight, count_rows(X))
         with self._training(X, weights) as training:
             targets, total = np.zeros(weights.size), self.nu * weights.sum()

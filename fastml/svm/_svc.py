@@ -16,7 +16,6 @@ from fastml._protocol.ecosystem import (
     compute_class_weight,
 )
 from fastml._protocol.estimator import fitted, fitting
-from fastml._protocol.kernels import check_kernel_input
 from fastml._protocol.parameters import BOOLEAN, CLASS_WEIGHT, RANDOM_STATE, draw_seed, one_of
 from fastml._protocol.state import require
 from fastml._protocol.targets import Labels, check_labels, check_weights
@@ -150,7 +149,7 @@ class SVC(ClassifierMixin, KernelMachine):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a machine for each pair of classes. A row's weight multiplies its C."""
-        X = check_kernel_input(self, X, self.kernel, reset=True)
+        X = self._check_rows(X, reset=True)
         self.classes_, codes = labels = check_labels(y, count_rows(X))
         weights = check_weights(sample_weight, codes.size)
         self.class_weight_ = self._class_weights(labels, weights)

@@ -8,7 +8,6 @@ from fastml._algorithms.gram import count_rows
 from fastml._algorithms.svm.problems import regression
 from fastml._protocol.ecosystem import RegressorMixin
 from fastml._protocol.estimator import fitted, fitting
-from fastml._protocol.kernels import check_kernel_input
 from fastml._protocol.parameters import real
 from fastml._protocol.targets import check_targets, check_weights
 from fastml.svm._kernel_machine import COST, MACHINE_RULES, KernelMachine, row_costs
@@ -103,7 +102,7 @@ class SVR(RegressorMixin, KernelMachine):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the machine. A row's weight multiplies its C."""
-        X = check_kernel_input(self, X, self.kernel, reset=True)
+        X = self._check_rows(X, reset=True)
         y, weights = check_targets(y, count_rows(X)), check_weights(sample_weight, count_rows(X))
         # A target far from zero would leave the solver few digits for its variation.
         level = y[weights.argmax()]

@@ -30,7 +30,7 @@ def holey(rng, n_rows, n_features):
 def test_matrix_and_product_match_the_definition(form, kernel, n_rows, n_columns, n_features):
     rng = np.random.default_rng([n_rows, n_columns])
     X, Y = holey(rng, n_rows, n_features), holey(rng, n_columns, n_features)
-    expected, found = kernel_matrix(X, Y, *kernel), gram(kernel, form(X), form(Y))
+    expected, found = kernel_matrix(X, Y, *kernel[:4]), gram(kernel, form(X), form(Y))
     assert_allclose(found.matrix(), expected, rtol=1e-12, atol=1e-12)
 
     rows, columns = rng.integers(n_rows, size=70), rng.integers(n_columns, size=45)
@@ -44,7 +44,7 @@ def test_matrix_and_product_match_the_definition(form, kernel, n_rows, n_columns
 def test_float32_stays_within_its_bound(form, kernel):
     rng = np.random.default_rng(0)
     X = holey(rng, 200, 12) * rng.uniform(0.1, 2, (200, 1))
-    found, expected = gram(kernel, form(X)), kernel_matrix(X, X, *kernel)
+    found, expected = gram(kernel, form(X)), kernel_matrix(X, X, *kernel[:4])
     bounds = np.add.outer(*found.single_errors())
     assert (abs(found.matrix(np.float32) - expected) <= bounds).all()
     weights = rng.random(200)

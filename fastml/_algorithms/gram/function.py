@@ -16,12 +16,23 @@ _FAR = 30  # standard deviations
 
 
 class Kernel(NamedTuple):
-    """A kernel: "linear", "poly", "rbf", "sigmoid", "precomputed", or a function of two sets."""
+    """A kernel, by scikit-learn's name for it or as a function.
 
-    name: str | Callable[[Any, Any], Any]
+    A function takes two sets of rows if `params` is None, and otherwise two rows and those
+    keywords. Rows are measured from `origin`, if there is one.
+    """
+
+    name: str | Callable[..., Any]
     gamma: float = 1.0
-    degree: int = 3
+    degree: float = 3
     coef0: float = 0.0
+    params: dict[str, Any] | None = None
+    origin: np.ndarray | None = None
+
+    def is_compiled(self) -> bool:
+        """Return whether there is a `formula`."""
+        is_whole = self.name != "poly" or (self.degree % 1 == 0 and self.degree < 2**63)
+        return isinstance(self.name, str) and self.name in _KINDS and is_whole
 
     def formula(self) -> Formula:
         """Return the form that compiled code takes."""
@@ -68,17 +79,27 @@ def row_sums(X: Any, values: np.ndarray) -> np.ndarray:
     return sums
 
 
-def fit_kernel(options: Any, X: Any, weights: np.ndarray) -> Kernel:
+def fit_kernel(
+    options: Any, X: Any, weights: np.ndarray | None = None, *, may_shift: bool = False
+) -> Kernel:
     """Return the kernel that the attributes kernel, gamma, degree and coef0 of `options` name.
 
-    A gamma of "auto" or None is 1 / n_features, and "scale" divides that by the variance of X.
+    A gamma of "auto" or None is 1 / n_features, and "scale" divides that by the variance of X. A
+    callable takes single rows if there is an attribute kernel_params. With `may_shift`, a linear
+    kernel gets an origin near the rows, which keeps their digits.
     """
-    name, gamma = options.kernel, options.gamma
+    name, gamma = "poly" if options.kernel == "polynomial" else options.kernel, options.gamma
+    if callable(name) and hasattr(options, "kernel_params"):
+        return Kernel(name, params=dict(options.kernel_params or {}))
+    if name == "linear" and may_shift and (origin := far_origin(X)).any():
+        return Kernel(name, origin=origin)
     if callable(name) or name in ("linear", "precomputed"):
         return Kernel(name)
-    if gamma in ("scale", "auto", None):
-        gamma = _inverse_spread(X, weights) if gamma == "scale" else 1 / X.shape[1]
-    return Kernel(name, float(gamma), int(options.degree), float(options.coef0))
+    if gamma == "scale":
+        gamma = _inverse_spread(X, np.ones(X.shape[0]) if weights is None else weights)
+    elif gamma in ("auto", None):
+        gamma = 1 / X.shape[1]
+    return Kernel(name, float(gamma), float(options.degree), float(options.coef0))
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -1,43 +1,27 @@
 """A kernel matrix that is stored whole: precomputed, made by a user's function, or small."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
-from fastml._algorithms.gram.base import Gram, RowWriter, empty_chunk, finite_diagonal, panel_rows
+from fastml._algorithms.gram.base import (
+    Gram,
+    Groups,
+    RowWriter,
+    empty_chunk,
+    finite_diagonal,
+    panel_rows,
+)
 from fastml._kernels.gram.chunk import Terms
 from fastml._kernels.gram.stored import stored_matrix, stored_product
-from fastml._runtime.memory import require_memory
+from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_blocks
 
 
 def count_rows(X: Any) -> int:
     """Return the rows of a matrix, or the length of a list of any objects."""
     return X.shape[0] if hasattr(X, "shape") else len(X)
-
-
-def call_kernel(function: Callable[[Any, Any], Any], X: Any, Y: Any) -> np.ndarray:
-    """Return function(X, Y), checked."""
-    shape = count_rows(X), count_rows(Y)
-    if 0 in shape:
-        return np.empty(shape)
-    what = "The {:,} x {:,} matrix of a callable kernel".format(*shape)
-    require_memory(8 * shape[0] * shape[1], what, "Use fewer rows or a built-in kernel.")
-    values = function(X, Y)
-    values = np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, float)
-    if values.shape != shape:
-        raise ValueError(
-            f"kernel must return a matrix of the shape {shape}, with a value for each pair of rows "
-            f"of its two arguments; got {values.shape}."
-        )
-    if not np.isfinite(values).all():
-        raise ValueError(
-            "kernel returned NaN or infinity; it must give finite values for all rows."
-        )
-    return values
 
 
 class StoredGram(Gram):
@@ -67,6 +51,28 @@ class StoredGram(Gram):
             )
 
         return write
+
+    def product(
+        self,
+        coefficients: np.ndarray,
+        rows: np.ndarray | None = None,
+        columns: np.ndarray | None = None,
+        dtype: DTypeLike = np.float64,
+        groups: Groups | None = None,
+    ) -> np.ndarray:
+        """Return what `Gram.product` does, through BLAS if that takes the whole matrix."""
+        if not (rows is columns is groups is None):
+            return super().product(coefficients, rows, columns, dtype, groups)
+        out = np.empty((*coefficients.shape[:-1], self.shape[0]))
+
+        def multiply(start: int, stop: int) -> None:
+            out[..., start:stop] = coefficients @ self.values[start:stop].T
+
+        with single_threaded_blas():
+            run_blocks(
+                multiply, self.shape[0], self.shape[1] / 2 + coefficients.size / 30, multiple_of=64
+            )
+        return out
 
     def _sum_terms(self, rows: np.ndarray, columns: np.ndarray, terms: Terms, out: Any) -> None:
         dtype = terms.coefficients.dtype

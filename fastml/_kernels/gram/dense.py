@@ -120,3 +120,15 @@ def add_dot_products(X: np.ndarray, rows: np.ndarray, vector: np.ndarray, out: n
         for feature in range(vector.size):
             total += X[row, feature] * vector[feature]
         out[position] += total
+
+
+@kernel(fastmath=REORDER)
+def chi_squared(X: np.ndarray, Y: np.ndarray, out: np.ndarray) -> None:
+    """Set out[i, j] to the sum of (x - y)**2 / (x + y) over non-negative X[i] and Y[j]."""
+    for i in range(X.shape[0]):
+        for j in range(Y.shape[0]):
+            total = 0.0
+            for feature in range(X.shape[1]):
+                x, y = np.float64(X[i, feature]), np.float64(Y[j, feature])
+                total += (x - y) * (x - y) / (x + y + 1e-300)
+            out[i, j] = total

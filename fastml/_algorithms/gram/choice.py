@@ -1,0 +1,72 @@
+"""Choosing how a kernel matrix is held."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from fastml._algorithms.gram.base import Gram
+from fastml._algorithms.gram.dense import DenseGram, direct_values
+from fastml._algorithms.gram.function import Kernel, shifted
+from fastml._algorithms.gram.sparse import SparseGram, is_mostly_zero
+from fastml._algorithms.gram.stored import StoredGram, count_rows
+from fastml._algorithms.gram.tabulated import tabulate
+from fastml._runtime.memory import memory_limit
+
+_FEW_ROWS = 3
+_BATCH_CELLS = 1 << 22
+_COSTLY_ENTRY_NS = 0.8  # several times that of reading a stored value
+
+
+def gram(kernel: Kernel, X: Any, Y: Any = None) -> Gram:
+    """Return the kernel matrix of checked dense or CSR matrices. Y defaults to X.
+
+    For a precomputed kernel X is the matrix itself.
+    """
+    if kernel.name == "precomputed":
+        return StoredGram(X)
+    if kernel.origin is not None:
+        X, Y = shifted(X, kernel.origin), None if Y is None else shifted(Y, kernel.origin)
+    if kernel.name == "cosine":
+        from fastml._algorithms.kmeans.rows import unit_rows  # other kernels need not import it
+
+        kernel, X, Y = Kernel("linear"), unit_rows(X)[0], None if Y is None else unit_rows(Y)[0]
+    Y = X if Y is None else Y
+    if not callable(kernel.name) and X.shape[1] != Y.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} features, but the model's rows have {Y.shape[1]}.")
+    if not kernel.is_compiled():
+        return StoredGram(tabulate(kernel, X, Y))
+    if issparse(X) or issparse(Y) or is_mostly_zero(kernel, X, Y):
+        return SparseGram(kernel, X, Y)
+    if len(X) <= _FEW_ROWS:
+        return StoredGram(direct_values(kernel, X, Y))
+    return DenseGram(kernel, X, Y)
+
+
+def for_many_products(matrix: Gram) -> Gram:
+    """Return the matrix stored whole, if its values are costly and memory is ample."""
+    n_bytes = 8 * matrix.shape[0] * matrix.shape[1]
+    pays = matrix.entry_ns > _COSTLY_ENTRY_NS and n_bytes < memory_limit() / 8
+    return StoredGram(matrix.matrix()) if pays and not isinstance(matrix, StoredGram) else matrix
+
+
+def in_batches(X: Any, cells_per_row: int, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
+    """Return `answer(X)`, from batches of rows that each need little scratch space."""
+    n_rows, size = count_rows(X), max(_BATCH_CELLS // max(cells_per_row, 1), 256)
+    if n_rows <= size:
+        return answer(X)
+    return np.concatenate([answer(X[start : start + size]) for start in range(0, n_rows, size)])
+
+
+def expand(kernel: Kernel, X: Any, Y: Any, coefficients: np.ndarray) -> np.ndarray:
+    """Return K(X, Y) @ coefficients, without storing much of K."""
+    if len(coefficients) != (X.shape[1] if kernel.name == "precomputed" else count_rows(Y)):
+        raise ValueError("The model's coefficients no longer match its rows. Fit it again.")
+    weights = np.ascontiguousarray(coefficients.T, np.float64)
+    if len(weights) == 0:
+        return np.zeros((count_rows(X), *coefficients.shape[1:]))
+    cells = 1 if kernel.is_compiled() else len(coefficients)
+    return np.ascontiguousarray(
+        in_batches(X, cells, lambda A: gram(kernel, A, Y).product(weights).T)
+    )

@@ -1,0 +1,1 @@
+"""Regression, components, clusters and classifiers in a kernel's feature space."""

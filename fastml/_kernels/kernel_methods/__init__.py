@@ -1,0 +1,1 @@
+"""The inner loops of kernel methods other than support vector machines."""

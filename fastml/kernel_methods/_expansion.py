@@ -1,0 +1,57 @@
+"""Classifiers whose scores are weighted sums of kernel values."""
+
+from typing import Any
+
+import numpy as np
+
+from fastml._algorithms.gram import Kernel, count_rows, expand
+from fastml._protocol.ecosystem import ClassifierMixin
+from fastml._protocol.estimator import fitted
+from fastml._protocol.kernels import KernelEstimator
+from fastml._protocol.state import require, require_array, require_indices
+from fastml._protocol.targets import check_labels, check_weights
+
+
+class ExpansionClassifier(ClassifierMixin, KernelEstimator):
+    """Has a score for each class, or just the second one's if there are two."""
+
+    def _check_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+        """Set `classes_`, and return the rows, their class codes and their weights."""
+        X = self._check_rows(X, reset=True)
+        self.classes_, codes = check_labels(y, count_rows(X))
+        weights = check_weights(sample_weight, codes.size)
+        if np.count_nonzero(np.bincount(codes, weights)) < 2:
+            raise ValueError(f"{type(self).__name__} needs two or more classes; got 1 class.")
+        return X, codes, weights
+
+    def _store(
+        self, kernel: Kernel, X: Any, support: np.ndarray, coefficients: Any, intercepts: Any
+    ) -> None:
+        order = np.argsort(support)
+        self._kernel_, self.support_ = kernel._asdict(), support[order].astype(np.int32)
+        self.support_vectors_ = self._kept_rows(X, self.support_)
+        self.dual_coef_, self.intercept_ = coefficients.take(order, axis=1), intercepts
+
+    @fitted
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return each class's score; with two classes, one score that favours the second."""
+        kernel, X = Kernel(**self._kernel_), self._check_rows(X, reset=False)
+        if kernel.name == "precomputed":
+            X = X.take(self.support_, axis=1)
+        scores = expand(kernel, X, self.support_vectors_, self.dual_coef_.T) + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class with the best score for each row."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+
+    def _check_state(self) -> None:
+        require(self.classes_.ndim == 1 and self.classes_.size > 1, "there are several classes")
+        n_scores = self.classes_.size if self.classes_.size > 2 else 1
+        require_array("support_", self.support_, np.int32, None)
+        require(self.dual_coef_.shape == (n_scores, self.support_.size), "dual_coef_ fits support_")
+        require(self.intercept_.shape == (n_scores,), "each score has an intercept_")
+        self._check_kernel("support_vectors_", self.support_vectors_, self.support_.size)
+        if self._kernel_["name"] == "precomputed":
+            require_indices("support_", self.support_, 0, self.n_features_in_)
