@@ -27,19 +27,19 @@ LAYERS = [
 
 
 def load(folder, part):
-    """Return the images, scaled to [0, 1], and the labels of "train" or "t10k"."""
+    """Return the images and the labels of "train" or "t10k"."""
 
     def read(name, header):
         content = gzip.decompress((folder / f"{part}-{name}-ubyte.gz").read_bytes())
         return np.frombuffer(content, np.uint8, offset=header)
 
-    return read("images-idx3", 16).reshape(-1, 28, 28) / np.float32(255), read("labels-idx1", 8)
+    return read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], epilog=HOW_TO_GET_IT)
     parser.add_argument("folder", type=Path, help="where the four .gz files are")
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=3)
     arguments = parser.parse_args()
     try:
         train, test = load(arguments.folder, "train"), load(arguments.folder, "t10k")

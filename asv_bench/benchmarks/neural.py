@@ -84,7 +84,7 @@ class ConvNetEpoch(Benchmark):
 
     def prepare(self, size, library):
         X, y = data.images({"small": 256, "large": 60_000}[size], 28)
-        images = X.reshape(-1, 28, 28)
+        images = ((X - X.mean()) / X.std()).reshape(-1, 28, 28)  # as fastml would
         if library == "torch":
             torch_epoch(images[:64], y[:64])  # loads its libraries
             return lambda: torch_epoch(images, y)

@@ -10,7 +10,8 @@ from fastml._algorithms.neural.network import Layer, Network, Shape
 from fastml._algorithms.neural.solvers import Random, he_start
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.inputs import check_features
-from fastml._protocol.parameters import NONE, Rule, one_of
+from fastml._protocol.parameters import NONE, POSITIVE, Rule, one_of, real
+from fastml._protocol.state import require
 from fastml.neural_network._base import COUNT, FRACTION, rules_of
 from fastml.neural_network._classifier import NetworkClassifier
 
@@ -79,7 +80,7 @@ class ConvNetClassifier(NetworkClassifier):
     """A convolutional network that classifies images.
 
     X is shaped (n_images, height, width) or (n_images, height, width, channels), or has a flat
-    image in each row. Scale pixels to about [0, 1]. The network computes in float32.
+    image in each row. Pixels may have any range. The network computes in float32.
 
     Parameters
     ----------
@@ -112,6 +113,8 @@ class ConvNetClassifier(NetworkClassifier):
         The labels, in the order of the probabilities.
     coefs_, intercepts_ : list of ndarray
         Each layer's weights and biases. Filters are shaped (side, side, channels, filters).
+    mean_, scale_ : float
+        The mean and standard deviation of all pixels, by which images are standardised.
     loss_, loss_curve_, validation_scores_, n_iter_
         As in `MLPClassifier`.
 
@@ -120,7 +123,7 @@ class ConvNetClassifier(NetworkClassifier):
     >>> from sklearn.datasets import load_digits
     >>> from fastml.neural_network import ConvNetClassifier
     >>> digits = load_digits()
-    >>> images, y = digits.images / 16, digits.target
+    >>> images, y = digits.images, digits.target
     >>> layers = [("conv", 16, 3), ("max_pool", 2), ("dense", 64)]
     >>> model = ConvNetClassifier(layers, max_iter=20, random_state=0).fit(images[::2], y[::2])
     >>> model.score(images[1::2], y[1::2]) > 0.9
@@ -173,6 +176,11 @@ class ConvNetClassifier(NetworkClassifier):
         X = check_features(self, X, reset=reset, dtypes=(np.float32,))
         if reset:
             self._input_shape_ = _image_shape(found, self.image_shape)
+            self.mean_ = float(X.mean(dtype=np.float64))
+        X = X - np.float32(self.mean_)
+        if reset:
+            self.scale_ = math.sqrt(np.einsum("ij,ij", X, X, dtype=np.float64) / X.size) or 1.0
+        X /= np.float32(self.scale_)
         return X
 
     def _hidden_layers(self) -> tuple[Layer, ...]:
@@ -187,6 +195,10 @@ class ConvNetClassifier(NetworkClassifier):
 
     def _start(self, network: Network, rng: Random, dtype: np.dtype) -> np.ndarray:
         return he_start(network, rng, dtype)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(real().accepts(self.mean_) and POSITIVE.accepts(self.scale_), "pixels have a scale")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

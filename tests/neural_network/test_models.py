@@ -22,7 +22,7 @@ def test_the_default_convnet_learns_digits():
 
 
 @pytest.mark.usefixtures("four_cores")
-def test_neither_the_form_of_images_nor_the_threads_change_a_bit():
+def test_the_form_and_range_of_images_and_the_threads_change_no_bit():
     def probabilities(images, threads=1, **options):
         with fastml.set_threads(threads):
             model = ConvNetClassifier(max_iter=1, random_state=0, **options)
@@ -30,7 +30,7 @@ def test_neither_the_form_of_images_nor_the_threads_change_a_bit():
 
     images = IMAGES[:193]  # the last batch has fewer rows than there are shards
     expected = probabilities(images)
-    for same in images[..., None], images.reshape(-1, 64), images.tolist():
+    for same in images[..., None], images.reshape(-1, 64), images.tolist(), np.uint8(16 * images):
         assert_array_equal(probabilities(same, threads=3), expected)
     assert_array_equal(
         probabilities(images.reshape(-1, 64), image_shape=(4, -1, 2)),

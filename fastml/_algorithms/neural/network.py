@@ -35,6 +35,7 @@ _KINDS = {
 }
 _CHUNK_VALUES = 1 << 17  # the layers' outputs for one chunk of rows should stay in the cache
 _CHUNK_ROWS = 16, 512
+_CHUNK_NS = 20_000_000  # but Ctrl-C waits for a chunk
 
 
 class Network(NamedTuple):
@@ -121,21 +122,8 @@ def _grid(*axes: tuple[int, int]) -> np.ndarray:
     return np.ravel(sum(np.ix_(*(np.arange(count) * step for count, step in axes))))
 
 
-@lru_cache(maxsize=16)
-def lay_out(shape: Shape, layers: tuple[Layer, ...]) -> Network:
-    """Return the network of these layers for rows of this shape. Convolutions keep the size."""
-    steps: list[tuple[Layer, Shape, _Sweep]] = []
-    for layer in layers:
-        padding = [("pad", layer[1][1], "identity")] if layer[0] == "conv" else []
-        for step in (*padding, layer):
-            steps.append((step, shape, sweep := _sweep(step[0], step[1], shape)))
-            shape = sweep.out
-    shapes = tuple(sweep.weight_shape for *_, sweep in steps if sweep.weight_shape)
-    n_parameters = sum(math.prod(shape) + shape[-1] for shape in shapes)
-    n_values = sum(math.prod(sweep.out) for *_, sweep in steps)
-    chunk = min(max(_CHUNK_VALUES // n_values, _CHUNK_ROWS[0]), _CHUNK_ROWS[1])
-    require_memory(16 * (n_parameters + chunk * n_values), "This network", "Use smaller layers.")
-
+def _tables(steps: list[tuple[Layer, Shape, _Sweep]], chunk: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each layer's record, and the offsets that they point into."""
     records = np.zeros(len(steps), kernels.LAYER)
     tables: list[np.ndarray] = []
     first_weight = 0
@@ -168,11 +156,31 @@ def lay_out(shape: Shape, layers: tuple[Layer, ...]) -> Network:
         for name, value in fields.items():
             record[name] = value
         first_weight += (taps.size + 1) * n_biases
+    return records, np.concatenate(tables)
 
-    row_ns = float(records["n_weights"] @ records["n_windows"]) / 40 + n_values / 4
+
+@lru_cache(maxsize=16)
+def lay_out(shape: Shape, layers: tuple[Layer, ...]) -> Network:
+    """Return the network of these layers for rows of this shape. Convolutions keep the size."""
+    steps: list[tuple[Layer, Shape, _Sweep]] = []
+    for layer in layers:
+        padding = [("pad", layer[1][1], "identity")] if layer[0] == "conv" else []
+        for step in (*padding, layer):
+            steps.append((step, shape, sweep := _sweep(step[0], step[1], shape)))
+            shape = sweep.out
+    shapes = tuple(sweep.weight_shape for *_, sweep in steps if sweep.weight_shape)
+    n_parameters = sum(math.prod(shape) + shape[-1] for shape in shapes)
+    n_values = sum(math.prod(sweep.out) for *_, sweep in steps)
+    n_products = sum(math.prod(s.weight_shape + s.out[:2]) for *_, s in steps if s.weight_shape)
+    row_ns = n_products / 40 + n_values / 4
+    chunk = max(_CHUNK_VALUES // n_values, _CHUNK_ROWS[0])
+    chunk = min(chunk, _CHUNK_ROWS[1], math.ceil(_CHUNK_NS / row_ns))
+    require_memory(16 * (n_parameters + chunk * n_values), "This network", "Use smaller layers.")
+
+    records, offsets = _tables(steps, chunk)
     used = records[records["kind"] < kernels.DROPOUT]
     passes = tuple((layer, int(layer["n_out"]), bool(layer["n_biases"])) for layer in used)
-    offsets, ends = np.concatenate(tables), (math.prod(steps[0][1]), n_out)
+    ends = math.prod(steps[0][1]), math.prod(shape)
     is_random = len(used) < len(records)
     return Network(records, offsets, chunk, shapes, n_parameters, row_ns, *ends, is_random, passes)
 

@@ -54,12 +54,17 @@ def forward(
     """Write the outputs of a product, padding or pooling layer for the rows x."""
     corners = part(offsets, layer.corners, x.size // layer.n_in * layer.n_windows)
     taps, width = part(offsets, layer.taps, layer.n_taps), layer.width
-    if layer.kind == PRODUCT:
+    if layer.kind != PRODUCT:
+        _pool(layer.kind, corners, taps, width, x, out)
+    elif corners.size == 1:  # one row uses each weight once, so packing them would not pay
+        clear(out)
+        _add_multiple(1.0, bias, out)
+        for k in range(x.size):
+            _add_multiple(x[k], part(weights, k * width, width if x[k] != 0 else 0), out)
+    else:
         lines = part(offsets, layer.lines, corners.size)
         multiply((x, corners, taps), (weights, width, 1), bias, (out, lines, width), False, panel)
-        activate(layer.activation, out, width)
-    else:
-        _pool(layer.kind, corners, taps, width, x, out)
+    activate(layer.activation, out, width)
 
 
 @inline
