@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml._algorithms.neural.network import Layer, Network, Shape
-from fastml._algorithms.neural.solvers import Random, he_start
+from fastml._algorithms.neural.solvers import Random, lecun_start
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import NONE, POSITIVE, Rule, one_of, real
@@ -194,7 +194,7 @@ class ConvNetClassifier(NetworkClassifier):
         return kind, argument, self.activation if kind == "dense" else "identity"
 
     def _start(self, network: Network, rng: Random, dtype: np.dtype) -> np.ndarray:
-        return he_start(network, rng, dtype)
+        return lecun_start(network, rng, dtype)
 
     def _check_state(self) -> None:
         super()._check_state()

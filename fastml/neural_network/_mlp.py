@@ -155,72 +155,23 @@ class MLPRegressor(RegressorMixin, _Perceptron):
     ----------
     loss : {"squared_error", "poisson"}, default="squared_error"
         Half the squared error, or half the Poisson deviance of an exponential output.
-    hidden_layer_sizes : int or sequence of int, default=(100,)
-        The units of each hidden layer.
-    activation : {"identity", "logistic", "tanh", "relu"}, default="relu"
-        The activation of the hidden layers.
-    solver : {"adam", "sgd", "lbfgs"}, default="adam"
-        Adam and SGD learn from mini-batches. L-BFGS uses all rows at once, and suits small data.
-    alpha : float, default=0.0001
-        The strength of the penalty on the weights, which is divided by the rows in a batch.
-    batch_size : int or "auto", default="auto"
-        The most rows in a mini-batch; "auto" is 200.
-    learning_rate : {"constant", "invscaling", "adaptive", "cosine"}, default="constant"
-        The schedule. "invscaling" divides the rate by a power of the time, "adaptive" by 5 whenever
-        progress stalls, and "cosine" lowers it to zero over `max_iter` epochs.
-    learning_rate_init : float, default=0.001
-        The first learning rate.
-    power_t : float, default=0.5
-        The power in "invscaling". Its time is the rows seen for SGD, and the epochs for Adam.
-    max_iter : int, default=200
-        The most epochs, or iterations of L-BFGS.
-    shuffle : bool, default=True
-        Whether each epoch takes the rows in a new order.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starting weights and every draw in training.
-    tol : float, default=0.0001
-        The least gain in loss or validation score that counts as progress. For L-BFGS, the gradient
-        at which it stops.
-    verbose : bool, default=False
-        Whether to show a progress bar.
-    warm_start : bool, default=False
-        Whether `fit` goes on from the present weights.
-    momentum : float, default=0.9
-        The momentum of SGD.
-    nesterovs_momentum : bool, default=True
-        Whether SGD's momentum is Nesterov's.
-    early_stopping : bool, default=False
-        Whether Adam and SGD judge progress on held-out rows, and keep the best epoch's weights.
-    validation_fraction : float, default=0.1
-        The share of rows that `early_stopping` holds out.
-    beta_1 : float, default=0.9
-        The decay of Adam's mean gradient.
-    beta_2 : float, default=0.999
-        The decay of Adam's mean squared gradient.
-    epsilon : float, default=1e-8
-        Keeps Adam from dividing by zero.
-    n_iter_no_change : int, default=10
-        Training stalls after more epochs than this without progress.
-    max_fun : int, default=15000
-        The most evaluations of the loss by L-BFGS.
-    l1_ratio : float, default=0.0
-        The share of the penalty that is L1; the rest is L2.
-    dropout : float, default=0.0
-        The chance that a hidden unit is left out for a training row.
-    n_init : int, default=1
-        How many networks `fit` trains from random weights. It keeps that of the lowest `loss_`.
+    hidden_layer_sizes, activation, dropout, alpha, l1_ratio : optional
+        The layers and their penalty, as in `MLPClassifier`.
+    solver, batch_size, shuffle, momentum, nesterovs_momentum, beta_1, beta_2, epsilon : optional
+        The solver, as in `MLPClassifier`.
+    learning_rate, learning_rate_init, power_t : optional
+        The schedule, as in `MLPClassifier`.
+    max_iter, max_fun, tol, n_iter_no_change, early_stopping, validation_fraction : optional
+        When to stop, as in `MLPClassifier`.
+    n_init, warm_start, random_state, verbose : optional
+        The start and the progress bar, as in `MLPClassifier`.
 
     Attributes
     ----------
-    coefs_, intercepts_ : list of ndarray
-        Each layer's weights, shaped (inputs, units), and its biases.
-    loss_ : float
-        The last epoch's loss, with the penalty. `best_loss_` is the least, and `loss_curve_`
-        lists them all.
+    coefs_, intercepts_, loss_, best_loss_, loss_curve_, n_iter_, t_
+        As in `MLPClassifier`.
     validation_scores_ : list of float or None
         Each epoch's R² under `early_stopping`. `best_validation_score_` is the highest.
-    n_iter_ : int
-        The epochs or iterations of the last call. `t_` counts the rows seen in all calls.
 
     Examples
     --------

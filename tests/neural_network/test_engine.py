@@ -12,7 +12,7 @@ from scipy import sparse
 import fastml
 from fastml._algorithms.neural import trainer as trainers
 from fastml._algorithms.neural.network import lay_out, predict
-from fastml._algorithms.neural.solvers import Settings, he_start
+from fastml._algorithms.neural.solvers import Settings, lecun_start
 from fastml._algorithms.neural.trainer import Data, Trainer
 from tests.reference import neural as reference
 
@@ -35,7 +35,7 @@ HIDDEN = {
 
 def example(shape, layers, n_rows=9, dtype=np.float64):
     rng, network = np.random.default_rng(0), lay_out(shape, tuple(layers))
-    parameters = he_start(network, rng, dtype) / 2
+    parameters = lecun_start(network, rng, dtype) / 2
     parameters += 0.05 * rng.standard_normal(parameters.size, dtype)
     X = rng.standard_normal((n_rows, math.prod(shape)), dtype)
     X[0] = 1  # a flat image, whose maxima tie

@@ -71,11 +71,11 @@ class Run:
         return cls(parameters, np.zeros((2, parameters.size), parameters.dtype))
 
 
-def he_start(network: Network, rng: Random, dtype: np.dtype) -> np.ndarray:
-    """Draw weights of variance 2 / fan-in, which ReLU passes on (He et al., 2015)."""
+def lecun_start(network: Network, rng: Random, dtype: np.dtype) -> np.ndarray:
+    """Draw weights of variance 1 / fan-in (LeCun et al., 1998), and leave the biases zero."""
     parameters = np.zeros(network.n_parameters, dtype)
     for weights in network.split(parameters)[0]:
-        bound = math.sqrt(6 / weights[..., 0].size)
+        bound = math.sqrt(3 / weights[..., 0].size)
         weights[...] = rng.uniform(-bound, bound, weights.shape)
     return parameters
 

@@ -15,7 +15,8 @@ from fastml._runtime.pool import available_threads, per_thread, run_tasks
 _MOST_SHARDS = 8
 _SHARD_NS = 10_000  # less work than this does not pay for a thread's wait
 _SHARD_USES = 64  # products for each weight, to pay for one more gradient to write and sum
-_CALL_NS = 50_000_000
+_SHARED_NS = 2_000_000  # a shorter call ends before a woken thread has filled its cache
+_CALL_NS = 50_000_000  # Ctrl-C waits for the call
 
 
 class Data(NamedTuple):
@@ -86,8 +87,8 @@ class Trainer:
 
         for start in range(0, n_tasks, tasks_per_call):
             stop = min(start + tasks_per_call, n_tasks)
-            total_ns = (stop - start) * self._task_ns / 2
-            run_tasks(work, min(n_shards, available_threads()), total_ns=total_ns)
+            is_long = (stop - start) * self._task_ns > _SHARED_NS
+            run_tasks(work, min(n_shards, available_threads()) if is_long else 1)
         self.n_steps += n_steps
         loss, penalty = self.model.losses.sum(axis=0).tolist()
         return loss / len(order), penalty / len(order)
