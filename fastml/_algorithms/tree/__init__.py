@@ -1,0 +1,1 @@
+"""Drivers of decision trees and their ensembles."""

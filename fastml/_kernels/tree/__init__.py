@@ -1,0 +1,1 @@
+"""Kernels of decision trees: encoding columns, searching splits, growing and walking."""

@@ -1,0 +1,48 @@
+"""Best-first growth: splits wait in a heap, and only the best becomes part of the tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._runtime.jit import inline
+
+
+class Frontier(NamedTuple):
+    """The splits of one tree that are found but not yet made."""
+
+    heap: np.ndarray  # their positions
+    gains: np.ndarray  # by position
+    nodes: np.ndarray  # by position: the node that each would split
+    counts: np.ndarray  # how many wait, and how many more may be made
+
+
+@inline
+def postpone(frontier: Frontier, position: int, gain: float, node: tuple[int, ...]) -> None:
+    """Add a split to the heap."""
+    heap, gains, place = frontier.heap, frontier.gains, frontier.counts[0]
+    gains[position] = gain
+    for field in range(len(node)):
+        frontier.nodes[position, field] = node[field]
+    while place > 0 and gains[heap[(place - 1) >> 1]] < gain:
+        heap[place] = heap[(place - 1) >> 1]
+        place = (place - 1) >> 1
+    heap[place] = position
+    frontier.counts[0] += 1
+
+
+@inline
+def take_best(frontier: Frontier) -> int:
+    """Return the position of the split to make next, or 0 if the tree is complete."""
+    heap, gains, counts = frontier.heap, frontier.gains, frontier.counts
+    if counts[0] == 0 or counts[1] == 0:
+        return 0
+    counts[0] -= 1
+    counts[1] -= 1
+    best, moved, place = heap[0], heap[counts[0]], 0
+    while (child := 2 * place + 1) < counts[0]:
+        child += child + 1 < counts[0] and gains[heap[child + 1]] > gains[heap[child]]
+        if gains[heap[child]] <= gains[moved]:
+            break
+        heap[place], place = heap[child], child
+    heap[place] = moved
+    return best

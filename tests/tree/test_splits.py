@@ -1,0 +1,151 @@
+"""At every node, the split that was found gains as much as the best of all."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import fastml
+from fastml._algorithms.tree import grow
+from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from tests.reference.trees import best_gain, loss
+
+CLASS_CRITERIA = ["gini", "entropy"]
+CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
+
+
+def tree_for(criterion, **params):
+    kind = DecisionTreeClassifier if criterion in CLASS_CRITERIA else DecisionTreeRegressor
+    return kind(criterion=criterion, random_state=0, **params)
+
+
+def table(rng, n_rows):
+    """Return columns that are compared with few cuts, counted, and bounded in buckets."""
+    normal = rng.normal(size=(n_rows, 4))
+    return np.column_stack(
+        [normal[:, 0].round(), (8 * normal[:, 1]).round(), normal[:, 2], normal[:, 3].clip(0)]
+    )
+
+
+def targets(rng, criterion, X, n_classes=3, noise=1.0):
+    signal = np.sin(np.nan_to_num(X) * [1, 0.2, 2, 1]).sum(axis=1) + noise * rng.normal(size=len(X))
+    if criterion in CLASS_CRITERIA:
+        return np.digitize(signal, np.quantile(signal, np.arange(1, n_classes) / n_classes))
+    return (
+        rng.poisson(np.exp(signal / 2 / noise)).astype(float)
+        if criterion == "poisson"
+        else signal**3
+    )
+
+
+def assert_best_everywhere(model, X, y, weights=None, given_as=np.asarray, **limits):
+    model.fit(given_as(X), y, weights)
+    tree, paths = model.tree_, model.decision_path(given_as(X)).toarray().astype(bool)
+    weights = np.ones(len(X)) if weights is None else weights
+    paths[weights == 0] = False
+    limits |= {"min_leaf": model.min_samples_leaf}
+    limits |= {"min_weight": model.min_weight_fraction_leaf * weights.sum()}
+    losses = np.array([loss(model.criterion, y[rows], weights[rows]) for rows in paths.T])
+    np.testing.assert_array_equal(tree.n_node_samples, paths.sum(axis=0))
+    np.testing.assert_allclose(tree.weighted_n_node_samples, weights @ paths)
+    np.testing.assert_allclose(tree.impurity * (weights @ paths), losses, atol=1e-9)
+    assert tree.n_node_samples.min() >= min(model.min_samples_leaf, len(X))
+    for node, (rows, depth) in enumerate(zip(paths.T, tree.compute_node_depths() - 1, strict=True)):
+        if depth == model.max_depth or (y[rows] == y[rows][0]).all():
+            continue
+        best = best_gain(model.criterion, X[rows], y[rows], weights[rows], **limits)
+        left, right = tree.children_left[node], tree.children_right[node]
+        found = losses[node] - losses[left] - losses[right] if left > 0 else -np.inf
+        assert found == pytest.approx(best, abs=1e-9 * losses[node]), f"node {node}"
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_a_full_tree(criterion):
+    rng = np.random.default_rng(0)
+    X = table(rng, 150)
+    assert_best_everywhere(tree_for(criterion), X, targets(rng, criterion, X))
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_weights_missing_values_and_small_leaves(criterion):
+    rng = np.random.default_rng(1)
+    X = table(rng, 300)
+    X[rng.random(X.shape) < 0.15] = np.nan
+    model = tree_for(criterion, min_samples_leaf=12, min_weight_fraction_leaf=0.03, max_depth=4)
+    weights = rng.exponential(size=300) * (rng.random(300) < 0.9)
+    assert_best_everywhere(model, X, targets(rng, criterion, X), weights)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_several_outputs(criterion):
+    rng = np.random.default_rng(2)
+    X = table(rng, 150)
+    y = np.column_stack([targets(rng, criterion, X, n_classes) for n_classes in (2, 4)])
+    assert_best_everywhere(tree_for(criterion, max_depth=3, min_samples_leaf=4), X, y)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA[:4])
+def test_buckets_within_buckets(criterion):
+    """Noise leaves many buckets in doubt, and two far rows crowd the rest into few."""
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(40_000, 1))
+    y = targets(rng, criterion, X, noise=30)
+    weights = np.zeros(len(X))
+    weights[X[:, 0].argsort()[np.r_[0, 20_000:20_900, -1]]] = 1
+    assert_best_everywhere(tree_for(criterion, max_depth=3), X, y, weights)
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(0, 10**6), st.integers(2, 200), st.sampled_from(CRITERIA[:4]), st.integers(1, 30)
+)
+def test_any_stump(seed, n_rows, criterion, min_leaf):
+    rng = np.random.default_rng(seed)
+    X = table(rng, n_rows)[:, rng.integers(4, size=1)]
+    y = targets(rng, criterion, X, n_classes=rng.integers(2, 12), noise=3) + (
+        criterion == "poisson"
+    )
+    assert_best_everywhere(tree_for(criterion, max_depth=1, min_samples_leaf=min_leaf), X, y)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error", "absolute_error"])
+def test_sparse_columns(criterion):
+    rng = np.random.default_rng(4)
+    X = table(rng, 200) * (rng.random((200, 4)) < [0.9, 0.03, 0.6, 0.3])
+    model = tree_for(criterion, min_samples_leaf=2, max_depth=9)
+    assert_best_everywhere(model, X, targets(rng, criterion, X), given_as=sparse.csr_array)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "n_classes", "n_levels", "min_leaf"),
+    [
+        ("gini", 2, 11, 1),
+        ("gini", 4, 9, 1),
+        ("gini", 2, 6, 15),
+        ("entropy", 3, 5, 1),
+        ("squared_error", 0, 11, 1),
+        ("absolute_error", 0, 5, 3),
+    ],
+)
+def test_subsets_of_levels(criterion, n_classes, n_levels, min_leaf):
+    """A missing value is one level more than `n_levels`."""
+    rng = np.random.default_rng(5)
+    X = rng.integers(n_levels + 1, size=(150, 1)).astype(float)
+    X[n_levels == X] = np.nan
+    model = tree_for(criterion, categorical_features=[0], min_samples_leaf=min_leaf)
+    assert_best_everywhere(model, X, targets(rng, criterion, X, n_classes), categorical=[0])
+
+
+@pytest.mark.usefixtures("four_cores")
+def test_searching_in_slices_and_sharing_subtrees(monkeypatch):
+    monkeypatch.setattr(grow, "_SLICE_NS", (10, 400))
+    monkeypatch.setattr(grow, "_SHARING_NS", 10)
+    rng = np.random.default_rng(6)
+    X = table(rng, 100)
+    y = targets(rng, "gini", X)
+    assert_best_everywhere(shared := tree_for("gini"), X, y)
+    with fastml.set_threads(1):
+        np.testing.assert_array_equal(
+            tree_for("gini").fit(X, y).tree_.threshold, shared.tree_.threshold
+        )
