@@ -153,6 +153,12 @@ def test_a_huge_cost_converges(name, n_classes):
     assert_optimal_classifier(SVC(C=1e6, **options).fit(X, y), K, y, 1e6)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_huge_cost_converges_once_few_rows_are_left_active(seed):
+    X, _, y = noisy(1500, seed=seed)
+    assert_optimal_classifier(SVC(kernel="linear", C=1e4, tol=1e-5).fit(X, y), X @ X.T, y, 1e4)
+
+
 def test_unscaled_columns_reach_the_optimum():
     X, y = load_breast_cancer(return_X_y=True)
     assert_optimal_classifier(SVC(kernel="linear", C=100).fit(X, y), X @ X.T, y, 100)

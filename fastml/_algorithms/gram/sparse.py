@@ -25,7 +25,7 @@ from fastml._kernels.gram.sparse import (
     store_nonzeros,
 )
 from fastml._runtime.memory import aligned_empty
-from fastml._runtime.pool import per_thread, run_blocks
+from fastml._runtime.pool import block_size, per_thread, run_blocks
 
 _REPAYING_ROWS = 2000  # with fewer on either side, a sparse copy costs more than it saves
 _SPARSE_SHARE = 0.2
@@ -33,7 +33,7 @@ _SPARSE_SHARE = 0.2
 
 def is_mostly_zero(kernel: Kernel, X: np.ndarray, Y: np.ndarray) -> bool:
     """Return whether dense matrices, such as one-hot codes, are quicker to use as sparse ones."""
-    if min(len(X), len(Y)) < _REPAYING_ROWS or max(X.size, Y.size) >= 2**31 - 1:
+    if min(len(X), len(Y)) < _REPAYING_ROWS:
         return False
     sample = sample_rows(Y)
     is_tame = kernel.gamma * float(np.einsum("ij,ij->i", sample, sample).max()) < 1e3
@@ -46,8 +46,10 @@ def _as_csr(X: Any) -> Any:
         return X.astype(np.float64, copy=False)
     n_stored = np.count_nonzero(X != 0)
     index = np.int32 if n_stored < 2**31 - 1 else np.int64
-    parts = Csr(np.empty(len(X) + 1, index), np.empty(n_stored + 1, index), np.empty(n_stored + 1))
-    store_nonzeros(X, parts)
+    parts = Csr(np.zeros(len(X) + 1, index), np.empty(n_stored + 1, index), np.empty(n_stored + 1))
+    step = block_size(len(X), X.shape[1])
+    for start in range(0, len(X), step):  # in order, since each block writes one element too many
+        store_nonzeros(X, start, min(start + step, len(X)), parts)
     return sparse.csr_array((parts.data[:-1], parts.indices[:-1], parts.indptr), X.shape)
 
 

@@ -28,6 +28,7 @@ _IDLE_MARGIN = 0.25  # of the violation: rows this far on their safe side are sh
 STINT = 40
 _BLOCK_EFFORT = 5000  # the steps that take as long as setting up a block
 _SINGLE_RESOLUTION = 1e-6
+_SINGLE_STALLS = 8  # blocks that use up their stint, after which float32 is held to blame
 
 
 class Problem(NamedTuple):
@@ -118,7 +119,7 @@ class Solver:
         self._everyone = np.arange(problem.rows.size)
         self._weights = problem.start.copy()
         self._gradient = problem.targets.copy()  # targets - K @ weights
-        self._n_steps = 0
+        self._n_steps = self._n_stalls = 0
         self._stint: float = STINT
         # The effort, in steps, after which a problem without max_iter counts as hopeless.
         self._patience = (
@@ -217,7 +218,7 @@ class Solver:
     def _solve_block(self, members: np.ndarray, slopes: _Slopes, tolerance: float) -> np.ndarray:
         """Optimise the members and update their gradient; return the change of their weights.
 
-        Nothing changes if the rounding of float32 would swamp the progress.
+        Nothing changes if the rounding of float32 would swamp the progress, or keeps stalling it.
         """
         rows = self._problem.rows[members]
         box = Box(self._box.low[members], self._box.high[members], self._box.epsilon)
@@ -229,8 +230,8 @@ class Solver:
         stint = int(self._stint * members.size)
         n_steps = block.solve(tolerance, min(stint, self._settings.max_iter - self._n_steps))
         if n_steps == stint:
-            pairwise_gain = block.gain()
-            self._patience -= block.accelerate(STINT * members.size) + _BLOCK_EFFORT
+            self._n_stalls, pairwise_gain = self._n_stalls + 1, block.gain()
+            self._patience -= block.accelerate(STINT * members.size + _BLOCK_EFFORT) + _BLOCK_EFFORT
             is_crawling = block.gain() > 2 * pairwise_gain
             self._stint = max(self._stint / 4, 1) if is_crawling else min(2 * self._stint, STINT)
         self._n_steps += n_steps
@@ -241,7 +242,7 @@ class Solver:
         if self._dtype is np.float32:
             # Roundings are mostly independent, and far below their bounds.
             noise = np.square(self._entry_errors[members] * changes).sum() ** 0.5 / 16
-            if not noise < 0.1 * slopes.violation:
+            if not noise < 0.1 * slopes.violation or self._n_stalls > _SINGLE_STALLS:
                 return np.zeros_like(changes)
         self._weights[members] = block.weights
         self._gradient[members] -= block.effect(changes)

@@ -115,10 +115,10 @@ def sparse_product(
 
 
 @kernel
-def store_nonzeros(X: np.ndarray, out: Csr) -> None:
-    """Write X as `out`, whose arrays have one element to spare."""
-    entry = out.indptr[0] = 0
-    for row in range(X.shape[0]):
+def store_nonzeros(X: np.ndarray, start: int, stop: int, out: Csr) -> None:
+    """Append the rows start:stop of X to `out`, whose arrays have one element to spare."""
+    entry = out.indptr[start]
+    for row in range(start, stop):
         for feature in range(X.shape[1]):
             out.indices[entry], out.data[entry] = feature, X[row, feature]
             entry += X[row, feature] != 0
