@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import fastml
+from fastml._algorithms.kmeans import seeding
 from fastml.cluster import KMeans, k_means, kmeans_plusplus
 from tests.processes import in_fork
 
@@ -19,6 +20,11 @@ X, TRUTH = make_blobs(1500, n_features=6, centers=5, cluster_std=2.5, random_sta
 WEIGHTS = np.random.default_rng(0).integers(4, size=len(X))
 each_form = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 each_start = pytest.mark.parametrize("init", ["k-means++", "random", "random-partition"])
+
+
+@pytest.fixture(params=[0, 10**9], ids=["in place", "packed"])
+def packed_or_not(request, monkeypatch):
+    monkeypatch.setattr(seeding, "_FREE_BYTES", request.param)
 
 
 @each_form
@@ -34,18 +40,18 @@ def test_a_seed_gives_scikit_learns_model(form, init, tol):
 
 @each_form
 @pytest.mark.parametrize("trials", [None, 1, 40])
-@pytest.mark.parametrize("rows", [X, np.hstack([X, np.random.default_rng(0).random((len(X), 30))])])
-def test_seeding_picks_scikit_learns_rows(form, trials, rows):
+@pytest.mark.usefixtures("packed_or_not")
+def test_seeding_picks_scikit_learns_rows(form, trials):
     params = {"sample_weight": WEIGHTS, "random_state": 1, "n_local_trials": trials}
-    centers, indices = kmeans_plusplus(form(rows), 20, **params)
-    assert_array_equal(indices, peer.kmeans_plusplus(rows, 20, **params)[1])
-    assert_array_equal(centers, rows[indices])
+    centers, indices = kmeans_plusplus(form(X), 20, **params)
+    assert_array_equal(indices, peer.kmeans_plusplus(X, 20, **params)[1])
+    assert_array_equal(centers, X[indices])
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1e12), (1e-40, 0), (1e40, 0)])
-@pytest.mark.parametrize("n_copies", [1, 6])
-def test_seeding_finds_every_distinct_row(scale, offset, n_copies):
-    distinct = scale * np.tile(X[:12], n_copies) + offset * (np.arange(12) % 2)[:, None]
+@pytest.mark.usefixtures("packed_or_not")
+def test_seeding_finds_every_distinct_row(scale, offset):
+    distinct = scale * X[:12] + offset * (np.arange(12) % 2)[:, None]
     centers, _ = kmeans_plusplus(np.tile(distinct, (50, 1)), 12, random_state=0)
     assert len(np.unique(centers, axis=0)) == 12
 
@@ -128,7 +134,7 @@ def test_fewer_weighted_rows_than_clusters_ends_on_those_rows(init):
 @pytest.mark.filterwarnings("ignore:.*did not converge")
 @pytest.mark.parametrize(
     ("form", "shape"),
-    [(np.asarray, (40_000, 5)), (np.asarray, (6000, 90)), (sparse.csr_array, (20_000, 8))],
+    [(np.asarray, (40_000, 5)), (np.asarray, (1500, 520)), (sparse.csr_array, (20_000, 8))],
 )
 def test_neither_threads_nor_a_fork_change_a_bit(form, shape):
     rows = form(np.random.default_rng(0).standard_normal(shape, np.float32))
@@ -174,7 +180,8 @@ def test_centres_that_the_user_assigns_are_used():
 
 
 @pytest.mark.filterwarnings("ignore:.*did not converge")
-def test_a_fit_needs_less_memory_than_the_data():
+def test_a_large_fit_needs_less_memory_than_the_data(monkeypatch):
+    monkeypatch.setattr(seeding, "_FREE_BYTES", 0)
     rows = np.random.default_rng(0).standard_normal((100_000, 16), np.float32)
     model = KMeans(20, max_iter=3, random_state=0)
     model.fit(rows[:100])  # compiles

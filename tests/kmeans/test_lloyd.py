@@ -91,13 +91,14 @@ def test_columns_far_from_zero_keep_their_digits(search):
 @each_float
 @pytest.mark.parametrize("scale", [1e-30, 1e-21, 1e-15, 1e15, 3e18, 1e30])
 def test_scales_beyond_the_screens_range_are_exact(search, dtype, scale):
-    X = (blobs(300, 6) * scale).astype(dtype)
+    X = (blobs(150, 35) * scale).astype(dtype)
     assert_follows_lloyd(search, X, X[:7], steps=[20])
 
 
 @each_dense_search
-def test_structure_finer_than_float32_is_found(search):
-    X = blobs(600, 3)
+@pytest.mark.parametrize("n_features", [3, 40])
+def test_structure_finer_than_float32_is_found(search, n_features):
+    X = blobs(600, n_features)
     X[::2] += 1e9
     X[-1] = 1e25
     assert_follows_lloyd(search, X, X[:10])
@@ -105,8 +106,9 @@ def test_structure_finer_than_float32_is_found(search):
 
 @each_search
 @each_float
-def test_ties_go_to_the_first_centre(search, dtype):
-    X = np.random.default_rng(0).integers(4, size=(500, 3)).astype(dtype)
+@pytest.mark.parametrize("n_features", [3, 40])
+def test_ties_go_to_the_first_centre(search, dtype, n_features):
+    X = np.random.default_rng(0).integers(3, size=(500, n_features)).astype(dtype)
     centers = X[:20].astype(np.float64)
     rows = Rows(sparse.csr_array(X) if search is SparseSearch else X)
     expected = naive.squared_distances(X, centers).argmin(axis=1)

@@ -1,5 +1,6 @@
 """What k-means asks of its rows, dense or sparse. Centres are always C-ordered float64."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from fastml._kernels.common.simd import LANES
 from fastml._kernels.common.tile import empty_panels, pack_panels
 from fastml._kernels.kmeans.bounds import BATCH
 from fastml._kernels.kmeans.distances import Sparse, all_distances, own_distances
-from fastml._kernels.kmeans.sparse import Table, all_sparse_distances, fill_table
+from fastml._kernels.kmeans.sparse import Table, all_sparse_distances, fill_columns, fill_norms
 from fastml._kernels.kmeans.sums import Sums, move_rows, new_sums
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import available_threads, checkpoint, run_blocks, run_tasks
@@ -40,12 +41,13 @@ class Rows:
         """Return a copy of some rows."""
         return Rows(self.X.take(indices, axis=0) if self.sparse is None else self.X[indices])
 
-    def norms(self, centers: np.ndarray) -> np.ndarray | None:
+    def norms(self, centers: np.ndarray) -> Any:
         """Return the centres' squared distances from the origin of sparse rows."""
         if self.sparse is None:
             return None
-        offsets = centers - self.sparse.origin
-        return np.einsum("ij,ij->i", offsets, offsets)
+        norms = np.empty(len(centers))
+        fill_norms(centers, self.sparse.origin, norms)
+        return norms
 
     def rounding_noise(self, centers: np.ndarray) -> np.ndarray:
         """Return the squared distance that a row may show to each centre if that is its mean."""
@@ -54,10 +56,13 @@ class Rows:
         return noise if norms is None else noise + 8 * eps * norms
 
     def table(self, centers: np.ndarray) -> Table:
-        """Return the centres laid out for sparse rows."""
-        table = Table(np.empty(centers.size + LANES), np.zeros(len(centers)))
-        table.columns[centers.size :] = 0
-        fill_table(centers, self.sparse.origin, table)
+        """Return the centres for sparse rows; by columns too, if these are read often enough."""
+        table = Table(centers, self.norms(centers), np.empty(0))
+        if self.X.nnz > self.n_features:
+            table = table._replace(columns=np.empty(centers.size + LANES))
+            table.columns[centers.size :] = 0
+            origin = self.sparse.origin
+            run_blocks(partial(fill_columns, table, origin), self.n_features, len(centers) / 2)
         return table
 
     def panels(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
@@ -184,10 +189,13 @@ def unit_rows(X: Any) -> tuple[Any, np.ndarray]:
 
 def _sparse_origin(X: Any) -> np.ndarray:
     """Return the first row, in just the columns that every row stores."""
-    origin, first = np.zeros(X.shape[1]), slice(*X.indptr[:2])
-    origin[X.indices[first]] = X.data[first]
-    # The shortest row alone usually shows that there is no such column.
-    shortest = np.diff(X.indptr).argmin()
-    if not origin[X.indices[slice(*X.indptr[shortest : shortest + 2])]].any():
-        return np.zeros(X.shape[1])
-    return np.where(np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0], origin, 0)
+    columns = X.indices[slice(*X.indptr[:2])]
+    # The shortest row and a few others usually show that there is no such column.
+    for row in np.diff(X.indptr).argmin(), *range(1, X.shape[0], X.shape[0] // 8 + 1):
+        if columns.size:
+            columns = np.intersect1d(columns, X.indices[slice(*X.indptr[row : row + 2])], True)
+    origin = np.zeros(X.shape[1])
+    if columns.size:
+        columns = columns[np.bincount(X.indices)[columns] == X.shape[0]]
+        origin[columns] = X.data[X.indices[: X.indptr[1]].searchsorted(columns)]
+    return origin

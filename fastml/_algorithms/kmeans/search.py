@@ -10,16 +10,17 @@ import numpy as np
 
 from fastml._algorithms.kmeans.rows import Rows, middle_of
 from fastml._kernels.common.simd import LANES
-from fastml._kernels.common.tile import TILE_ROWS
 from fastml._kernels.kmeans.bounds import BATCH, ROUND_UP, Bounds, localize_motion
 from fastml._kernels.kmeans.distances import all_distances, nearest_centers
 from fastml._kernels.kmeans.elkan import Memory, assign_wide_rows
-from fastml._kernels.kmeans.screen import WIDTH, Stage, assign_rows, new_stage
+from fastml._kernels.kmeans.screen import WIDTH, assign_rows, new_screen, new_stage
 from fastml._kernels.kmeans.sparse import assign_sparse_rows
 from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import per_thread, run_blocks
 
-_WIDE = 64  # features, from which a bound for each centre is worth its upkeep
+# Only for this many features is a bound for each centre worth its upkeep; for fewer than the
+# second number, only against many centres.
+_WIDE, _VERY_WIDE, _MANY_CENTERS = 192, 512, 64
 _FREE_BOUNDS = 1 << 26  # bytes of such bounds that are allowed however small X is
 _FEW_ROWS = 4
 
@@ -59,11 +60,8 @@ class ScreenSearch(Search):
     def __init__(self, rows: Rows, centers: np.ndarray) -> None:
         super().__init__(rows, centers)
 
-        def new_scratch() -> tuple[Stage, np.ndarray, np.ndarray]:
-            halves = np.full(len(centers) + -len(centers) % TILE_ROWS, np.inf, np.float32)
-            return new_stage(rows.n_features), np.empty(centers.shape, np.float32), halves
-
-        scratch, origin = per_thread(new_scratch), middle_of(centers, rows.X.dtype)
+        scratch = per_thread(lambda: (new_stage(rows.n_features), new_screen(*centers.shape)))
+        origin = middle_of(centers, rows.X.dtype)
         arrays = rows.X, centers, origin, self._bounds
         self._assign_block = lambda start, stop: assign_rows(*arrays, *scratch(), start, stop)
         # Whether the distances between the centres cost little beside a search.
@@ -143,7 +141,8 @@ def new_search(rows: Rows, centers: np.ndarray) -> Search:
     if rows.sparse is not None:
         return SparseSearch(rows, centers)
     has_room = 4 * rows.n_rows * len(centers) <= max(2 * rows.X.nbytes, _FREE_BOUNDS)
-    return (ElkanSearch if rows.n_features >= _WIDE and has_room else ScreenSearch)(rows, centers)
+    is_wide = rows.n_features >= (_WIDE if len(centers) >= _MANY_CENTERS else _VERY_WIDE)
+    return (ElkanSearch if is_wide and has_room else ScreenSearch)(rows, centers)
 
 
 def nearest(rows: Rows, centers: np.ndarray) -> np.ndarray:

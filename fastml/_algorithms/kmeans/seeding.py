@@ -22,6 +22,7 @@ from fastml._runtime.memory import memory_limit
 from fastml._runtime.pool import per_thread, run_blocks
 
 _MANY_FEATURES = 24
+_FREE_BYTES = 1 << 26
 
 Rate = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Given the seeds so far and some candidates, marks the rows and returns each candidate's gain."""
@@ -75,8 +76,10 @@ def plusplus_rows(
 def _dense_rating(rows: Rows, state: Seeding) -> Rate:
     X, origin = rows.X, middle_of(rows.X, rows.X.dtype)
     scratch = per_thread(lambda: (new_stage(rows.n_features), np.zeros((2, WIDTH))))
-    # Among many features few rows are out of the candidates' reach, so all are packed just once.
-    is_packed = rows.n_features >= _MANY_FEATURES and 4 * X.size <= memory_limit() // 8
+    # Packing all rows once is quickest. Among many features it is worth much memory too, as few
+    # rows are then out of the candidates' reach.
+    room = memory_limit() // 8 if rows.n_features >= _MANY_FEATURES else _FREE_BYTES
+    is_packed = 4 * X.size <= room
     panels = _packed(rows, origin) if is_packed else None
 
     def rate(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -80,13 +80,14 @@ def own_distances(
 
 
 @inline
-def nearest_center(X: np.ndarray, row: int, centers: np.ndarray) -> int:
-    """Return the first of the centres nearest to a row."""
+def nearest_center(X: np.ndarray, row: int, centers: np.ndarray, scores: Any, limit: float) -> int:
+    """Return the first of the centres nearest to a row, passing over those scored above `limit`."""
     nearest, least = 0, np.inf
     for center in range(centers.shape[0]):
-        distance = squared_distance(X, row, centers, center)
-        if distance < least:
-            nearest, least = center, distance
+        if center >= scores.size or not scores[center] > limit:
+            distance = squared_distance(X, row, centers, center)
+            if distance < least:
+                nearest, least = center, distance
     return nearest
 
 
@@ -94,7 +95,7 @@ def nearest_center(X: np.ndarray, row: int, centers: np.ndarray) -> int:
 def nearest_centers(X: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> None:
     """Label each row, with no set-up: the way for too few rows to fill a tile."""
     for row in range(labels.size):
-        labels[row] = nearest_center(X, row, centers)
+        labels[row] = nearest_center(X, row, centers, centers[:0, 0], 0.0)
 
 
 @kernel

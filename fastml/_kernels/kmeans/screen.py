@@ -24,6 +24,8 @@ from fastml._runtime.jit import REORDER, inline, kernel
 from fastml._runtime.memory import aligned_empty
 
 WIDTH = PANEL_BYTES // 4
+_FEW_FEATURES = 32
+_NO_SCORES = np.empty((0, WIDTH), np.float32)
 _CACHED_BYTES = 1 << 22  # rows this small come quickly enough without prefetching
 
 
@@ -33,15 +35,32 @@ class Stage(NamedTuple):
     rows: np.ndarray  # a batch's rows that need distances
     square: np.ndarray  # where rows become lanes
     panel: np.ndarray
-    lanes: np.ndarray  # two floats for each of the panel's rows
+    lanes: np.ndarray  # three floats for each of the panel's rows
     found: np.ndarray  # and an integer
+
+
+class Screen(NamedTuple):
+    """One thread's space for the centres, padded to whole tiles."""
+
+    narrowed: np.ndarray  # in float32, measured from the rows' origin; not padded
+    halves: np.ndarray  # of their squared norms
+    scores: np.ndarray  # against the panel's rows; empty where a distance is cheaper than a store
+
+
+def new_screen(n_centers: int, n_features: int) -> Screen:
+    """Return an unfilled screen."""
+    halves = np.empty(n_centers + -n_centers % TILE_ROWS, np.float32)
+    halves[n_centers:] = np.inf
+    n_scored = len(halves) if n_features > _FEW_FEATURES else 0
+    scores = aligned_empty((n_scored, WIDTH), np.float32) if n_scored else _NO_SCORES
+    return Screen(np.empty((n_centers, n_features), np.float32), halves, scores)
 
 
 def new_stage(n_features: int) -> Stage:
     """Return an unfilled stage."""
     n_lines = LANES * LANES // WIDTH
-    lines = aligned_empty((n_lines + 2 + n_features, WIDTH), np.float32)
-    square, lanes, panel = lines[:n_lines], lines[n_lines : n_lines + 2], lines[None, n_lines + 2 :]
+    lines = aligned_empty((n_lines + 3 + n_features, WIDTH), np.float32)
+    square, lanes, panel = lines[:n_lines], lines[n_lines : n_lines + 3], lines[None, n_lines + 3 :]
     return Stage(np.empty(BATCH, np.int32), square, panel, lanes, np.empty(WIDTH, np.int32))
 
 
@@ -115,10 +134,9 @@ def _rank(leaders: Any, scores: Any, center: int) -> Any:
 
 
 @inline
-def _two_nearest(
-    X: np.ndarray, stage: Stage, span: Any, narrowed: np.ndarray, halves: np.ndarray
-) -> Any:
-    """Rank the centres by |c|^2 / 2 - x.c. `halves` is padded with infinities to whole tiles."""
+def _two_nearest(X: np.ndarray, stage: Stage, span: Any, screen: Screen) -> Any:
+    """Rank the centres by |c|^2 / 2 - x.c, while fetching the listed rows in range(*span)."""
+    narrowed, halves, kept = screen
     far = simd.splat(np.float32(HUGE**2), WIDTH)
     leaders = far, far, simd.splat(np.int32(0), WIDTH)
     # Each tile fetches a share of the next panel's rows, so the wait hides behind arithmetic.
@@ -126,11 +144,12 @@ def _two_nearest(
     for first in range(0, narrowed.shape[0], TILE_ROWS):
         prefetch_rows(X, stage, ahead, min(ahead + share, stop))
         ahead += share
-        a, b, c, d = product_tile(stage.panel, 0, narrowed, four_from(first, narrowed.shape[0]))
-        leaders = _rank(leaders, halves[first] - a, first)
-        leaders = _rank(leaders, halves[first + 1] - b, first + 1)
-        leaders = _rank(leaders, halves[first + 2] - c, first + 2)
-        leaders = _rank(leaders, halves[first + 3] - d, first + 3)
+        tile = product_tile(stage.panel, 0, narrowed, four_from(first, narrowed.shape[0]))
+        for i in range(TILE_ROWS):
+            leaders = _rank(leaders, halves[first + i] - tile[i], first + i)
+        if kept.size:
+            for i in range(TILE_ROWS):
+                simd.store(kept, (first + i) * WIDTH, halves[first + i] - tile[i])
     return leaders
 
 
@@ -141,16 +160,12 @@ def assign_rows(
     origin: np.ndarray,
     bounds: Bounds,
     stage: Stage,
-    narrowed: np.ndarray,
-    halves: np.ndarray,
+    screen: Screen,
     start: int,
     stop: int,
 ) -> int:
-    """Bring labels and bounds up to date, and return how many rows needed distances.
-
-    `narrowed` and `halves` are scratch, for the centres in float32 and half their squared norms.
-    """
-    _narrow(centers, origin, narrowed, halves)
+    """Bring labels and bounds up to date, and return how many rows needed distances."""
+    _narrow(centers, origin, screen.narrowed, screen.halves)
     n_searched = 0
     for batch in range(start, stop, BATCH):
         n_stale = list_stale(bounds, batch, min(batch + BATCH, stop), stage.rows)
@@ -158,16 +173,19 @@ def assign_rows(
         for first in range(0, n_stale, WIDTH):
             norms = pack_rows(X, origin, stage, first, n_stale)
             following = first + WIDTH, min(first + 2 * WIDTH, n_stale)
-            least, second, nearest = _two_nearest(X, stage, following, narrowed, halves)
-            least, second = simd.fma(least, 2, norms), simd.fma(second, 2, norms)
+            least, second, nearest = _two_nearest(X, stage, following, screen)
+            second = simd.fma(second, 2, norms)
             error = screen_error(X.shape[1], norms, second)
-            simd.store(stage.lanes, 0, simd.sqrt(least + error))
+            simd.store(stage.lanes, 0, simd.sqrt(simd.fma(least, 2, norms) + error))
             simd.store(stage.lanes, WIDTH, simd.sqrt(simd.maximum(second - error, 0)))
+            simd.store(stage.lanes, 2 * WIDTH, simd.fma(error, 2, least))  # no winner scores more
             simd.store(stage.found, 0, nearest)
             for lane in range(min(WIDTH, n_stale - first)):
                 row, label = np.int64(stage.rows[first + lane]), stage.found[lane]
                 upper, lower = stage.lanes[0, lane], stage.lanes[1, lane]
                 if not lower > upper:
-                    label, upper = np.int32(nearest_center(X, row, centers)), np.float32(np.inf)
+                    scores, limit = screen.scores[:, lane], stage.lanes[2, lane]
+                    label = np.int32(nearest_center(X, row, centers, scores, limit))
+                    upper = np.float32(np.inf)
                 bounds.labels[row], bounds.upper[row], bounds.lower[row] = label, upper, lower
     return n_searched

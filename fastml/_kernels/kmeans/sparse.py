@@ -1,6 +1,6 @@
 """Sparse rows against all centres at once: a lane is a centre, and a stored value one step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,25 +8,42 @@ from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.kmeans.bounds import BATCH, HUGE, TINY, Bounds, list_stale
 from fastml._kernels.kmeans.distances import Sparse
-from fastml._runtime.jit import inline, kernel
+from fastml._runtime.jit import REORDER, inline, kernel
 
 
 class Table(NamedTuple):
-    """The centres, measured from the rows' origin."""
+    """The centres, and their squared distances from the rows' origin."""
 
-    columns: np.ndarray  # flat: feature after feature, then a vector of padding
-    norms: np.ndarray  # squared
+    centers: np.ndarray
+    norms: np.ndarray
+    columns: np.ndarray  # empty, or (centers - origin).T, flat and with a vector of padding
+
+
+@kernel(fastmath=REORDER)
+def fill_norms(centers: np.ndarray, origin: np.ndarray, norms: np.ndarray) -> None:
+    """Write the centres' squared distances from `origin`."""
+    for center in range(centers.shape[0]):
+        norm = 0.0
+        for feature in range(centers.shape[1]):
+            norm += (centers[center, feature] - origin[feature]) ** 2
+        norms[center] = norm
+
+
+@inline
+def _column(table: Table, origin: np.ndarray, column: int, first: int) -> Any:
+    """Gather one feature of the centres from `first` on, repeating the last in any spare lanes."""
+    centers = simd.convert(simd.minimum(simd.iota() + first, table.norms.size - 1), np.int64)
+    return simd.gather(table.centers, centers * origin.size + column) - origin[column]
 
 
 @kernel
-def fill_table(centers: np.ndarray, origin: np.ndarray, table: Table) -> None:
-    """Write the centres to a table whose norms are zero."""
-    n_centers = centers.shape[0]
-    for feature in range(centers.shape[1]):
-        for center in range(n_centers):
-            value = centers[center, feature] - origin[feature]
-            table.columns[feature * n_centers + center] = value
-            table.norms[center] += value * value
+def fill_columns(table: Table, origin: np.ndarray, start: int, stop: int) -> None:
+    """Fill some of the table's columns."""
+    n_centers = table.norms.size
+    for column in range(start, stop):
+        for first in range(0, n_centers, LANES):
+            values = _column(table, origin, column, first)
+            simd.store_first(table.columns, column * n_centers + first, n_centers - first, values)
 
 
 @inline
@@ -36,10 +53,13 @@ def _squared_distances(X: Sparse, row: int, table: Table, out: np.ndarray) -> fl
     for first in range(0, n_centers, LANES):
         norm, products = 0.0, simd.splat(0.0)
         for entry in range(X.indptr[row], X.indptr[row + 1]):
-            column = X.indices[entry]
+            column = np.int64(X.indices[entry])
             value = X.data[entry] - X.origin[column]
             norm += value * value
-            weights = simd.load(table.columns, column * n_centers + first)
+            if table.columns.size:
+                weights = simd.load(table.columns, column * n_centers + first)
+            else:
+                weights = _column(table, X.origin, column, first)
             products = simd.fma(weights, value, products)
         norms = simd.load_first(table.norms, first, n_centers - first)
         simd.store(out, first, simd.maximum(simd.fma(products, -2, norms) + norm, 0))

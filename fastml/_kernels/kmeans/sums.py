@@ -12,7 +12,7 @@ from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.kmeans.bounds import BATCH, ROUND_UP, record_shifts
 from fastml._kernels.kmeans.distances import prefetch_row
-from fastml._runtime.jit import REORDER, inline, kernel
+from fastml._runtime.jit import inline, kernel
 from fastml._runtime.memory import aligned_empty
 
 _DOUBLES = LANES // 2
@@ -111,7 +111,13 @@ def move_rows(
     return n_arrived
 
 
-@kernel(fastmath=REORDER)
+@inline
+def _total(totals: np.ndarray, cluster: int, first: int) -> Any:
+    high = simd.load(totals, (cluster, 0, first), _DOUBLES)
+    return high + simd.load(totals, (cluster, 1, first), _DOUBLES)
+
+
+@kernel
 def move_centers(
     sums: Sums,
     is_single: bool,
@@ -126,22 +132,28 @@ def move_centers(
     has no mean stays. The float32 `shifts` are rounded up, and recorded in `motion`.
     """
     totals, weights, counts = sums
-    total = 0.0
+    n_features, total = centers.shape[1], 0.0
     for cluster in range(centers.shape[0]):
-        divisor, squared = weights[cluster, 0] + weights[cluster, 1], 0.0
+        divisor = weights[cluster, 0] + weights[cluster, 1]
+        norms = moves = simd.splat(0.0, _DOUBLES)
         if spherical:
-            length = 0.0
-            for feature in range(centers.shape[1]):
-                length += (
-                    (totals[cluster, 0, feature] + totals[cluster, 1, feature]) / divisor
-                ) ** 2
-            divisor *= np.sqrt(length)
+            for first in range(0, n_features, _DOUBLES):
+                mean = _total(totals, cluster, first) / divisor
+                norms = simd.fma(mean, mean, norms)
+            divisor *= np.sqrt(simd.reduce_sum(norms))
         if counts[cluster] > 0 and divisor > 0:
-            for feature in range(centers.shape[1]):
-                mean = (totals[cluster, 0, feature] + totals[cluster, 1, feature]) / divisor
-                mean = np.float64(np.float32(mean)) if is_single else mean
-                squared += (mean - centers[cluster, feature]) ** 2
-                centers[cluster, feature] = mean
+            for first in range(0, n_features, _DOUBLES):
+                mean = _total(totals, cluster, first) / divisor
+                if is_single:
+                    mean = simd.convert(simd.convert(mean, np.float32), np.float64)
+                at, n_left = cluster * n_features + first, n_features - first
+                move = mean - simd.load_first(centers, at, n_left, _DOUBLES)
+                moves = simd.fma(move, move, moves)
+                if n_left >= _DOUBLES:
+                    simd.store(centers, at, mean)
+                else:
+                    simd.store_first(centers, at, n_left, mean)
+        squared = simd.reduce_sum(moves)
         total += squared
         shifts[cluster] = np.sqrt(squared) * ROUND_UP + _LEAST_SHIFT
     record_shifts(shifts, motion)
