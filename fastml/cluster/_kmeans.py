@@ -10,7 +10,6 @@ from fastml._algorithms.kmeans.seeding import plusplus_rows
 from fastml._protocol.estimator import fitting, warn_not_converged
 from fastml._protocol.inputs import check_features, check_matrix, check_vector
 from fastml._protocol.parameters import (
-    ARRAY,
     BOOLEAN,
     NONE,
     RANDOM_STATE,
@@ -142,7 +141,8 @@ class KMeans(CentroidClusterer):
     def _best_run(self, X: Any, weights: np.ndarray) -> Clustering:
         rows = Rows(X)
         n_starts = self._count_starts(rows, when_random=10)
-        is_given = ARRAY.accepts(self.init)  # a generator takes longer to make than a small fit
+        # Making a generator takes longer than a small fit from given centres.
+        is_given = not (isinstance(self.init, str) or callable(self.init))
         random = None if is_given else np.random.RandomState(draw_seed(self.random_state))
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
 

@@ -13,6 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import fastml
 from fastml._algorithms.kmeans import seeding
+from fastml._runtime import cpu
 from fastml.cluster import KMeans, k_means, kmeans_plusplus
 from tests.processes import in_fork
 
@@ -109,6 +110,18 @@ def test_float32_far_from_the_origin_is_exact(form):
     assert_array_equal(model.predict(form(far)), model.labels_)
     assert_allclose(model.transform(form(far)), exact, rtol=1e-6)
     assert model.inertia_ == pytest.approx((exact.min(axis=1) ** 2).sum())
+
+
+@each_form
+@pytest.mark.skipif("fma" not in cpu.FEATURES, reason="means are exact by fused multiply-adds")
+def test_a_huge_constant_column_changes_nothing(form):
+    padded = np.column_stack([X, np.full(len(X), 1.7123456789e18)])
+    plain, wide = (
+        KMeans(9, tol=tol, random_state=0).fit(form(rows), sample_weight=WEIGHTS / 3)
+        for rows, tol in [(X, 1e-3 / 7), (padded, 1e-3 / 6)]
+    )
+    assert_array_equal(wide.labels_, plain.labels_)
+    assert_array_equal(wide.cluster_centers_[:, -1], padded[0, -1])
 
 
 @each_form

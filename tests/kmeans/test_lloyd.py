@@ -13,15 +13,15 @@ from fastml._algorithms.kmeans.search import ElkanSearch, ScreenSearch, SparseSe
 from tests.reference import kmeans as naive
 
 
-class LocalSearch(ScreenSearch):
-    """Uses the distances between the centres, as on large data."""
+class LargeSearch(ScreenSearch):
+    """Acts as on large data: a call for each step, and the distances between the centres."""
 
     def __init__(self, rows, centers):
         super().__init__(rows, centers)
-        self._is_local = True
+        self.is_small, self._is_local = False, True
 
 
-SEARCHES = [ScreenSearch, LocalSearch, ElkanSearch, SparseSearch]
+SEARCHES = [ScreenSearch, LargeSearch, ElkanSearch, SparseSearch]
 each_search = pytest.mark.parametrize("search", SEARCHES)
 each_dense_search = pytest.mark.parametrize("search", SEARCHES[:3])
 each_float = pytest.mark.parametrize("dtype", [np.float64, np.float32])

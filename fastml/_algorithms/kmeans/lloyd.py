@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._algorithms.kmeans.rows import Rows
-from fastml._algorithms.kmeans.search import Search, new_search
+from fastml._algorithms.kmeans.search import ScreenSearch, Search, new_search
 from fastml._kernels.kmeans.sums import move_centers, new_sums
 from fastml._runtime.progress import Advance, silent
+
+_MOST_SMALL_STEPS = 500  # in one call, which Ctrl-C must wait for
 
 
 class Clustering(NamedTuple):
@@ -36,27 +38,30 @@ def lloyd(
     Centres are rounded to X's type at every step, so the labels fit the centres that a model
     keeps. `spherical` keeps them at unit length, for rows of unit length.
     """
+    settled = tol * rows.mean_variance(weights) if tol > 0 else 0.0
     centers = start.astype(rows.X.dtype, copy=False).astype(np.float64, order="C")
     search, sums = new_search(rows, centers), new_sums(*centers.shape)
     update = sums, rows.X.dtype == np.float32, spherical, centers, search.shifts, search.motion
     summed = np.full(rows.n_rows, -1, np.int32)  # the labels that the sums reflect
-    n_moved, n_iter, shift, settled = rows.n_rows, 0, np.inf, 0.0
-    while n_iter < max_iter and not (n_iter and shift <= settled):
-        labels = search.assign()
+    labels, n_moved, n_iter, shift = search.labels, rows.n_rows, 0, np.inf
+    if isinstance(search, ScreenSearch) and search.is_small:
+        limits = float(settled), min(int(max_iter), _MOST_SMALL_STEPS)
+        n_iter, shift = search.iterate(weights, summed, sums, search.shifts, spherical, *limits)
+        advance(n_iter)
+    else:
+        search.assign()
+    while n_iter < max_iter and not shift <= settled:
         n_moved = rows.move(weights, summed, labels, sums, n_moved)
         summed[:] = labels
         if np.count_nonzero(sums.counts) < len(centers):
             _refill(search, weights, np.flatnonzero(sums.counts == 0))
             rows.move(weights, summed, labels, sums, 0)
             summed[:] = labels
-        if n_iter == 0 and tol > 0:
-            settled = tol * rows.mean_variance(weights, sums)
         shift = move_centers(*update)
+        search.assign()
         n_iter += 1
         advance(1)
-    if n_moved or shift:
-        labels = search.assign()
-    converged = shift <= settled or np.array_equal(labels, summed)
+    converged = shift <= settled or bool((labels == summed).all())
     del search, update, summed  # their memory is free for the distances
     return Clustering(centers, labels, rows.inertia(centers, labels, weights), n_iter, converged)
 

@@ -11,7 +11,7 @@ from fastml._kernels.common.tile import empty_panels, pack_panels
 from fastml._kernels.kmeans.bounds import BATCH
 from fastml._kernels.kmeans.distances import Sparse, all_distances, own_distances
 from fastml._kernels.kmeans.sparse import Table, all_sparse_distances, fill_columns, fill_norms
-from fastml._kernels.kmeans.sums import Sums, move_rows, new_sums
+from fastml._kernels.kmeans.sums import Sums, add_offsets, move_rows, new_sums
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import available_threads, checkpoint, run_blocks, run_tasks
 
@@ -140,13 +140,23 @@ class Rows:
 
         return sum(run_tasks(move_part, n_parts))
 
-    def mean_variance(self, weights: np.ndarray, sums: Sums | None = None) -> float:
-        """Return the mean of the columns' variances. The sums of any clustering save a pass."""
-        together = np.zeros(self.n_rows, np.int32)
-        totals, masses = totals_of(sums or self.sums(weights, together, 1), self.n_features)
-        mean = totals.sum(axis=0, keepdims=True) / masses.sum()
-        spread = self.inertia(mean, together, weights)
-        return spread / masses.sum() / self.n_features
+    def mean_variance(self, weights: np.ndarray) -> float:
+        """Return the mean of the columns' weighted variances."""
+        shares = weights / weights.sum()
+        if self.sparse is None:
+            origin = self.X[shares.argmax()].astype(np.float64)
+
+            def add_block(start: int, stop: int) -> np.ndarray:
+                total = np.zeros(self.n_features + LANES)
+                add_offsets(self.X[start:stop], shares[start:stop], origin, total)
+                return total[:-LANES]
+
+            mean = origin + sum(run_blocks(add_block, self.n_rows, self.row_ns))
+        else:
+            indptr, indices, data, origin = self.sparse
+            offsets = (data - origin[indices]) * shares.repeat(np.diff(indptr))
+            mean = origin + np.bincount(indices, offsets, self.n_features)
+        return self.inertia(mean[None], np.zeros(self.n_rows, np.int32), shares) / self.n_features
 
 
 def totals_of(sums: Sums, n_features: int) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ All three searches give the labels of plain Lloyd's. They differ in the distance
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,16 @@ from fastml._kernels.kmeans.bounds import BATCH, ROUND_UP, Bounds, localize_moti
 from fastml._kernels.kmeans.distances import all_distances, nearest_centers
 from fastml._kernels.kmeans.elkan import Memory, assign_wide_rows
 from fastml._kernels.kmeans.screen import WIDTH, assign_rows, new_screen, new_stage
+from fastml._kernels.kmeans.small import iterate
 from fastml._kernels.kmeans.sparse import assign_sparse_rows
 from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import per_thread, run_blocks
 
-# Only for this many features is a bound for each centre worth its upkeep; for fewer than the
-# second number, only against many centres.
-_WIDE, _VERY_WIDE, _MANY_CENTERS = 192, 512, 64
+# A bound for each centre is worth its upkeep from this many features on, with many centres or few.
+_WIDE, _VERY_WIDE = 192, 512
+_MANY_CENTERS = 64
 _FREE_BOUNDS = 1 << 26  # bytes of such bounds that are allowed however small X is
+_SMALL_NS = 200_000  # a search this short is not shared among threads
 _FEW_ROWS = 4
 
 
@@ -55,19 +58,20 @@ class Search(ABC):
 
 
 class ScreenSearch(Search):
-    """Two bounds a row, and a float32 tile for the rows where it fails."""
+    """Two bounds a row, and a float32 tile for the rows where they fail."""
 
     def __init__(self, rows: Rows, centers: np.ndarray) -> None:
         super().__init__(rows, centers)
-
-        scratch = per_thread(lambda: (new_stage(rows.n_features), new_screen(*centers.shape)))
-        origin = middle_of(centers, rows.X.dtype)
-        arrays = rows.X, centers, origin, self._bounds
-        self._assign_block = lambda start, stop: assign_rows(*arrays, *scratch(), start, stop)
-        # Whether the distances between the centres cost little beside a search.
-        is_long = rows.n_rows * self._full_ns > 3e5
+        self._scratch = per_thread(lambda: (new_stage(rows.n_features), new_screen(*centers.shape)))
+        self._arrays = rows.X, centers, middle_of(centers, rows.X.dtype), self._bounds
+        self.is_small = rows.n_rows * self._full_ns < _SMALL_NS
+        # The distances between the centres tighten the bounds, if they cost little beside a search.
         is_cheap = len(centers) <= rows.n_rows // 32 and len(centers) * self._full_ns < 2e7
-        self._is_local = is_long and is_cheap
+        self._is_local = is_cheap and not self.is_small
+
+    def iterate(self, *arguments: Any) -> tuple[int, float]:
+        """Run whole iterations on small data; the arguments are the kernel's from `weights` on."""
+        return iterate(*self._arrays, *self._scratch(), *arguments)
 
     def _task(self) -> Callable[[int, int], int]:
         if self._is_local and self.shifts.any():
@@ -75,7 +79,7 @@ class ScreenSearch(Search):
             all_distances(self.centers, self.rows.panels(self.centers, np.float64), gaps)
             np.fill_diagonal(gaps, np.inf)
             localize_motion(gaps, self.shifts, self.motion)
-        return self._assign_block
+        return lambda start, stop: assign_rows(*self._arrays, *self._scratch(), start, stop)
 
 
 class ElkanSearch(Search):
@@ -123,7 +127,7 @@ class ElkanSearch(Search):
 
 
 class SparseSearch(Search):
-    """Two bounds a row, and float64 products for the rows where it fails."""
+    """Two bounds a row, and float64 products for the rows where they fail."""
 
     def _task(self) -> Callable[[int, int], int]:
         table = self.rows.table(self.centers)

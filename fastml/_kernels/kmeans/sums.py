@@ -42,6 +42,13 @@ def _add(total: Any, error: Any, term: Any) -> Any:
 
 
 @inline
+def _add_product(high: Any, low: Any, values: Any, weight: float) -> Any:
+    """Add values * weight to a sum and its error. A fused multiply-add finds the product's."""
+    terms = values * weight
+    return _add(high, low + simd.fma(values, weight, -terms), terms)
+
+
+@inline
 def _add_row(dense: Any, sparse: Any, row: int, weight: float, sums: Sums, cluster: int) -> None:
     totals, weights, counts = sums
     counts[cluster] += 1 if weight > 0 else -1
@@ -52,19 +59,18 @@ def _add_row(dense: Any, sparse: Any, row: int, weight: float, sums: Sums, clust
         for first in range(0, dense.shape[1], _DOUBLES):
             values = simd.load_first(dense, (row, first), dense.shape[1] - first, _DOUBLES)
             high, low = (cluster, 0, first), (cluster, 1, first)
-            total, error = _add(
-                simd.load(totals, high, _DOUBLES),
-                simd.load(totals, low, _DOUBLES),
-                simd.convert(values, np.float64) * weight,
-            )
+            total, error = simd.load(totals, high, _DOUBLES), simd.load(totals, low, _DOUBLES)
+            total, error = _add_product(total, error, simd.convert(values, np.float64), weight)
             simd.store(totals, high, total)
             simd.store(totals, low, error)
     if sparse is not None:
         for entry in range(sparse.indptr[row], sparse.indptr[row + 1]):
             column = sparse.indices[entry]
-            totals[cluster, 0, column], totals[cluster, 1, column] = _add(
-                totals[cluster, 0, column], totals[cluster, 1, column], sparse.data[entry] * weight
-            )
+            value = simd.splat(np.float64(sparse.data[entry]), 1)
+            total, error = totals[cluster, 0, column], totals[cluster, 1, column]
+            total, error = _add_product(total, error, value, weight)
+            totals[cluster, 0, column] = simd.lane(total, 0)
+            totals[cluster, 1, column] = simd.lane(error, 0)
 
 
 @kernel
@@ -111,10 +117,25 @@ def move_rows(
     return n_arrived
 
 
+@kernel
+def add_offsets(X: np.ndarray, weights: np.ndarray, origin: np.ndarray, total: np.ndarray) -> None:
+    """Add weights @ (X - origin) to `total`, which is padded to whole vectors."""
+    for row in range(X.shape[0]):
+        for first in range(0, X.shape[1], _DOUBLES):
+            n_left = X.shape[1] - first
+            values = simd.convert(simd.load_first(X, (row, first), n_left, _DOUBLES), np.float64)
+            values -= simd.load_first(origin, first, n_left, _DOUBLES)
+            simd.store(total, first, simd.load(total, first, _DOUBLES) + values * weights[row])
+
+
 @inline
-def _total(totals: np.ndarray, cluster: int, first: int) -> Any:
-    high = simd.load(totals, (cluster, 0, first), _DOUBLES)
-    return high + simd.load(totals, (cluster, 1, first), _DOUBLES)
+def _mean(sums: Sums, cluster: int, first: int) -> Any:
+    """Return a vector of a cluster's mean, corrected so that equal values give just that value."""
+    high = simd.load(sums.rows, (cluster, 0, first), _DOUBLES)
+    low = simd.load(sums.rows, (cluster, 1, first), _DOUBLES)
+    weight, error = _add(sums.weights[cluster, 0], 0.0, sums.weights[cluster, 1])
+    mean = (high + low) * (1 / weight)
+    return mean + (simd.fma(mean, -weight, high) + (low - mean * error)) * (1 / weight)
 
 
 @kernel
@@ -131,19 +152,18 @@ def move_centers(
     Means are rounded to float32 if `is_single`, and of unit length if `spherical`; a cluster that
     has no mean stays. The float32 `shifts` are rounded up, and recorded in `motion`.
     """
-    totals, weights, counts = sums
     n_features, total = centers.shape[1], 0.0
     for cluster in range(centers.shape[0]):
-        divisor = weights[cluster, 0] + weights[cluster, 1]
+        scale = 1.0
         norms = moves = simd.splat(0.0, _DOUBLES)
         if spherical:
             for first in range(0, n_features, _DOUBLES):
-                mean = _total(totals, cluster, first) / divisor
+                mean = _mean(sums, cluster, first)
                 norms = simd.fma(mean, mean, norms)
-            divisor *= np.sqrt(simd.reduce_sum(norms))
-        if counts[cluster] > 0 and divisor > 0:
+            scale = 1 / np.sqrt(simd.reduce_sum(norms))
+        if sums.counts[cluster] > 0 and scale < np.inf:
             for first in range(0, n_features, _DOUBLES):
-                mean = _total(totals, cluster, first) / divisor
+                mean = _mean(sums, cluster, first) * scale
                 if is_single:
                     mean = simd.convert(simd.convert(mean, np.float32), np.float64)
                 at, n_left = cluster * n_features + first, n_features - first
