@@ -21,8 +21,10 @@ class LinearModel(Estimator):
     n_features_in_: int
 
     def _scores(self, X: Any) -> np.ndarray:
-        X = check_features(self, X, reset=False, accept_sparse=True)
-        return linear_scores(X, self._dense_coef(X.shape[1])) + self.intercept_
+        X = check_features(self, X, reset=False, order=None, accept_sparse=True)
+        scores = linear_scores(X, self._dense_coef(X.shape[1]))
+        scores += self.intercept_
+        return scores
 
     def _dense_coef(self, n_features: int) -> np.ndarray:
         coef = np.asarray(

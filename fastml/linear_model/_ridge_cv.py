@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._algorithms.linear.leave_one_out import leave_one_out_errors
+from fastml._algorithms.linear.leave_one_out import leave_one_out
 from fastml._protocol.cross_validation import (
     SCORING,
     SPLITTER,
@@ -94,41 +94,46 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         alphas = check_vector(alphas, "alphas", len(alphas))
         if not alphas.size or alphas.min() < 0 or (self.cv is None and alphas.min() == 0):
             raise ValueError(f"alphas must be positive (or zero, if cv is given); got {alphas}.")
-        is_weighted = sample_weight is not None
-        if self.cv is None:
-            scores = self._leave_one_out_scores(X, y, weights, alphas, is_weighted)
-        elif self.store_cv_results or self.alpha_per_target:
-            raise ValueError("store_cv_results and alpha_per_target need cv=None.")
-        else:
+        if self.cv is not None:
+            if self.store_cv_results or self.alpha_per_target:
+                raise ValueError("store_cv_results and alpha_per_target need cv=None.")
             folds = fold_weights(self.cv, X, y, weights, groups)
-            scores = np.mean([self._fold_scores(X, y, *fold, alphas) for fold in folds], axis=0)
-        best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=-1)
-        self.alpha_, self.best_score_ = alphas[best], scores.max(axis=-1)
-        if scores.ndim == 1:
-            self.alpha_, self.best_score_ = float(self.alpha_), float(scores[best])
-        model = Ridge(self.alpha_, fit_intercept=self.fit_intercept, tol=1e-8).fit(X, y, weights)
-        self.coef_, self.intercept_ = model.coef_, model.intercept_
-        return self
-
-    def _leave_one_out_scores(
-        self, X: Any, y: np.ndarray, weights: np.ndarray, alphas: np.ndarray, is_weighted: bool
-    ) -> np.ndarray:
-        """Return each penalty's score, in a row for each target if each chooses its own."""
+            self._choose(alphas, np.mean([self._fold_scores(X, y, *f, alphas) for f in folds], 0))
+            model = Ridge(self.alpha_, fit_intercept=self.fit_intercept).fit(X, y, weights)
+            self.coef_, self.intercept_ = model.coef_, model.intercept_
+            return self
         if np.count_nonzero(weights) < 2:
             raise ValueError("Leaving a row out needs more than 1 sample of non-zero weight.")
         Y = y.reshape(len(y), -1)
-        errors = leave_one_out_errors(X, Y, weights, alphas, bool(self.fit_intercept))
+        errors, fit = leave_one_out(X, Y, weights, alphas, bool(self.fit_intercept))
+        scores = self._left_out_scores(errors, y, None if sample_weight is None else weights)
+        coef, intercept = fit(np.broadcast_to(self._choose(alphas, scores), Y.shape[1]))
+        self.coef_ = coef[0] if len(coef) == 1 else coef
+        self.intercept_ = intercept[0] if y.ndim == 1 else intercept
+        return self
+
+    def _choose(self, alphas: np.ndarray, scores: np.ndarray) -> Any:
+        """Keep the best penalty and its score, and return its position."""
+        scores = np.where(np.isnan(scores), -np.inf, scores)
+        best = scores.argmax(axis=-1)
+        kept = alphas[best], scores.max(axis=-1)
+        self.alpha_, self.best_score_ = (x if x.ndim else float(x) for x in kept)
+        return best
+
+    def _left_out_scores(self, errors: np.ndarray, y: np.ndarray, weights: Any) -> np.ndarray:
+        """Return each penalty's score, in a row for each target if each chooses its own."""
+        Y = y.reshape(len(y), -1)
         is_apart = self.alpha_per_target and Y.shape[1] > 1
         if self.scoring is None:
             results = np.square(errors, out=errors)
-            results *= weights[:, None, None]
+            results *= 1 if weights is None else weights[:, None, None]
             scores = -results.mean(axis=0 if is_apart else (0, 1))
         else:
-            results, given = Y[:, :, None] - errors, weights if is_weighted else None
+            results = Y[:, :, None] - errors
 
             def score(predicted: np.ndarray, truth: np.ndarray) -> list[float]:
                 each = (part.reshape(truth.shape) for part in np.moveaxis(predicted, -1, 0))
-                return [score_predictions(self.scoring, part, truth, given) for part in each]
+                return [score_predictions(self.scoring, part, truth, weights) for part in each]
 
             scores = np.array(
                 list(map(score, results.swapaxes(0, 1), Y.T)) if is_apart else score(results, y)

@@ -100,3 +100,13 @@ def test_sparsified_coefficients_predict_the_same():
     assert sparse.issparse(model.sparsify().coef_)
     assert_allclose(model.decision_function(X), scores)
     assert isinstance(model.densify().coef_, np.ndarray)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_machines_fitted_side_by_side_are_those_fitted_alone(loss):
+    X, y, weights = table(90, 1500, 0.03)
+    X, y = sparse.csr_array(X), classes(y, 7)
+    together = LinearSVC(loss=loss, tol=1e-9, class_weight={2: 0, 3: 4}).fit(X, y, weights)
+    for k, factor in enumerate([1, 1, 0, 4, 1, 1, 1]):
+        alone = LinearSVC(loss=loss, tol=1e-9, class_weight={True: factor}).fit(X, y == k, weights)
+        assert_allclose(together.decision_function(X)[:, k], alone.decision_function(X), atol=1e-3)

@@ -42,8 +42,9 @@ def test_merged_moments_are_those_of_all_the_rows():
 
 @each_form
 @pytest.mark.parametrize("width", [(), (1,), (11,)])
-def test_a_design_multiplies_as_its_shifted_matrix_does(form, width):
-    X, _, weights = table(3000, 45, density=0.1)
+@pytest.mark.parametrize("n_columns", [45, 67])
+def test_a_design_multiplies_as_its_shifted_matrix_does(form, width, n_columns):
+    X, _, weights = table(3001, n_columns, density=0.1)
     X[:, 3] += 100
     design, rng = centred_design(form(X), weights), np.random.default_rng(0)
     assert_array_equal(np.flatnonzero(design.origin), [3])

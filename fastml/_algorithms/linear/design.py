@@ -9,13 +9,17 @@ from scipy import sparse
 from fastml._kernels.linear import products
 from fastml._kernels.linear.rows import SPARE, WIDTH, Rows
 from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.pool import run_blocks, run_tasks
+from fastml._runtime.memory import aligned_empty
+from fastml._runtime.pool import checkpoint, run_tasks
 
 T = TypeVar("T")
 
 MOSTLY_ZERO = 0.2  # the share of non-zeros below which skipping zeros beats vector instructions
+_TASK_NS, _CALL_NS = 200_000, 50_000_000
+_BALANCED_BLOCKS = 32
 _SAMPLED_ROWS = 32
 _BLAS_BLOCK = 1 << 17  # elements
+_SERIAL_BLAS = 1 << 13  # multiplications, too few for BLAS to start threads
 
 
 class Design:
@@ -40,9 +44,7 @@ class Design:
 
     def over_blocks(self, task: Callable[[int, int], T], passes: float, result: int = 0) -> list[T]:
         """Run `task` on blocks of rows. They are fewer if each returns `result` numbers to add."""
-        # Tasks go back to Python often, so they are made longer than the pool's shortest.
-        thinning = 2 + result / 20_000
-        return run_blocks(task, self.n_rows, passes * self.row_ns / thinning)
+        return split_rows(task, self.n_rows, passes * self.row_ns, result)
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         """Return the product with a vector or a thin matrix. Hold BLAS to one thread for those."""
@@ -74,24 +76,31 @@ class Design:
         """Set `out` to the product of some rows with a thin C matrix."""
         if self.is_sparse:
             products.multiply_matrix(self.rows, start, stop, coef, out)
-            return
-        for first, last in self._pieces(start, stop):
-            np.matmul(self.dense_block(first, last), coef, out=out[first - start : last - start])
+        elif _is_thin(self.n_columns, coef.shape[1]):
+            vectors = aligned_zeros(_padded(coef.shape[1], 4), _padded(self.n_columns, WIDTH))
+            vectors[: coef.shape[1], : self.n_columns] = coef.T
+            products.multiply_dense(self.rows, start, stop, vectors, out)
+        else:
+            size = max(_BLAS_BLOCK // self.n_columns, 32)
+            for first in range(start, stop, size):
+                block = self.dense_block(first, min(first + size, stop))
+                np.matmul(block, coef, out=out[first - start :][:size])
 
     def block_transposed_times(self, start: int, stop: int, factors: np.ndarray) -> np.ndarray:
         """Return the product of the transpose of some rows with a thin C matrix."""
         if self.is_sparse:
-            sums = np.zeros((self.n_columns, -(-factors.shape[1] // WIDTH) * WIDTH))
+            sums = aligned_zeros(self.n_columns, _padded(factors.shape[1], WIDTH))
             products.add_outer(self.rows, start, stop, factors, sums)
             return sums[:, : factors.shape[1]]
-        sums = np.zeros((factors.shape[1], self.n_columns))
-        for first, last in self._pieces(start, stop):
-            sums += factors[first - start : last - start].T @ self.dense_block(first, last)
+        sums, whole = (
+            aligned_zeros(factors.shape[1], _padded(self.n_columns, WIDTH)),
+            len(factors) & -4,
+        )
+        products.add_dense_outer(self.rows, start, start + whole, factors, sums)
+        sums = sums[:, : self.n_columns]
+        if whole < len(factors):
+            sums += factors[whole:].T @ self.dense_block(start + whole, stop)
         return sums.T
-
-    def _pieces(self, start: int, stop: int) -> list[tuple[int, int]]:
-        size = max(_BLAS_BLOCK // self.n_columns, 32)
-        return [(first, min(first + size, stop)) for first in range(start, stop, size)]
 
     def dense_block(self, start: int, stop: int) -> np.ndarray:
         """Return some rows as float64. Never write to them."""
@@ -183,6 +192,33 @@ class _Csr:
         return sparse.csr_array((self.data, self.indices, self.indptr), shape=self.shape)[rows]
 
 
+def _padded(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def _is_thin(n_columns: int, n_outputs: int) -> bool:
+    """Return whether a product is too thin for BLAS to earn back the copies that it makes."""
+    return n_columns >= 64 and n_outputs <= 24
+
+
+def split_rows(task: Callable[[int, int], T], n_rows: int, row_ns: float, result: int) -> list[T]:
+    """Like `run_blocks`, but in blocks whose work outweighs adding up `result` numbers."""
+    total_ns = n_rows * row_ns
+    if total_ns < 2 * (_TASK_NS + result):
+        checkpoint()
+        return [task(0, n_rows)]
+    wanted = max(min(total_ns / _TASK_NS, _BALANCED_BLOCKS), total_ns / _CALL_NS)
+    n_blocks = min(2 * max(int(min(wanted, total_ns / (20 * result + 1)) / 2), 1), n_rows)
+    return run_tasks(lambda i: task(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks), n_blocks)
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Return float64 zeros that start on a cache line."""
+    array = aligned_empty(shape, np.float64)
+    array.fill(0)
+    return array
+
+
 def add_up(parts: list[Any]) -> Any:
     """Return the sum of the blocks' results, in their order. Overwrites the first."""
     total = parts[0]
@@ -227,8 +263,24 @@ def centred_design(X: Any, weights: np.ndarray, fit_intercept: bool = True) -> D
 
 
 def linear_scores(X: Any, coef: np.ndarray) -> np.ndarray:
-    """Return X @ coef.T in float64."""
-    if coef.size == X.shape[1] or X.shape[0] * coef.size < _BLAS_BLOCK:  # BLAS starts no thread
+    """Return X @ coef.T in float64. X may be in Fortran order, as data frames are."""
+    is_dense, n_outputs = isinstance(X, np.ndarray), coef.size // X.shape[1]
+    if is_dense and X.size * n_outputs < _SERIAL_BLAS:
+        return X @ coef.T
+    if not is_dense and X.nnz < X.shape[1] / 4:  # transpose only the coefficients that are needed
+        needed = np.arange(X.nnz, dtype=X.indices.dtype)
+        X, coef = _Csr(X.indptr, needed, X.data, X.nnz + 1), coef[..., np.append(X.indices, 0)]
+    if not is_dense or (
+        X.flags.c_contiguous and (n_outputs == 1 or _is_thin(X.shape[1], n_outputs))
+    ):
         return Design(X).times(coef.T)
+    scores, size = np.empty((len(X), *coef.shape[:-1])), max(_BLAS_BLOCK // X.shape[1], 512)
+
+    def multiply(start: int, stop: int) -> None:
+        for first in range(start, stop, size):
+            rows = slice(first, min(first + size, stop))
+            np.matmul(X[rows].astype(np.float64, copy=False), coef.T, out=scores[rows])
+
     with single_threaded_blas():
-        return Design(X).times(coef.T)
+        split_rows(multiply, len(X), X.shape[1] * (0.2 + n_outputs / 20), 0)
+    return scores

@@ -9,13 +9,13 @@ from fastml._algorithms.linear.design import Design, centred_design
 from fastml._algorithms.linear.fits import Fit, Settings
 from fastml._algorithms.linear.inference import Inference, spreads, with_intercept
 from fastml._algorithms.linear.losses import Penalty, named_loss
+from fastml._algorithms.linear.moments import gram
 from fastml._algorithms.linear.normal import Normal, Root, normal_of, normal_root, trusted_cholesky
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.quadratic import GramDescent
 from fastml._algorithms.linear.working_set import minimise_sparse
 from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.memory import require_memory
-from fastml._runtime.pool import checkpoint, run_tasks
+from fastml._runtime.pool import checkpoint
 
 _ALWAYS_DIRECT = 400  # columns
 
@@ -82,7 +82,7 @@ def _inference(
         fitted = design.times(fit.coef.T) - fit.coef @ (normal.x_mean - design.origin)
         errors = weights @ (Y - normal.y_mean - fitted) ** 2
     unit = spreads(
-        *(with_intercept(part, 0.0, normal.x_mean) for part in (root.inverse, root.null))
+        *(with_intercept(part, 0.0, normal.x_mean) for part in (root.inverse(), root.null))
     )
     unit[-1] = np.sqrt(unit[-1] ** 2 + 1 / normal.weight)
     estimates = np.column_stack([fit.coef, fit.intercept])
@@ -95,20 +95,14 @@ def weighted_means(design: Design, Y: Any, weights: Any, intercept: bool) -> tup
     return design.transposed_times(shares), shares @ Y
 
 
-def row_products(rows: np.ndarray) -> np.ndarray:
-    """Return rows @ rows.T, summed over fixed blocks of columns on the pool."""
-    require_memory(40 * len(rows) ** 2, f"The products of {len(rows):,} rows", "Use fewer rows.")
-    parts = np.array_split(rows, 2 if rows.size * len(rows) > 1e7 else 1, axis=1)
+def row_products(columns: np.ndarray) -> np.ndarray:
+    """Return the products of all pairs of rows of the matrix whose transpose is given."""
+    return gram(Design(columns), np.ones(len(columns)))[:-1, :-1]
 
-    def multiply(part: int) -> np.ndarray:
-        total, size = np.zeros((len(rows), len(rows))), max(int(2e10 / len(rows) ** 2), 256)
-        for first in range(0, parts[part].shape[1], size):
-            checkpoint()
-            block = parts[part][:, first : first + size]
-            total += block @ block.T
-        return total
 
-    return np.sum(run_tasks(multiply, len(parts)), axis=0)
+def centred_columns(design: Design, mean: np.ndarray) -> np.ndarray:
+    """Return the transpose of a dense design less its mean, as a new C array."""
+    return np.subtract(design.dense_block(0, design.n_rows).T, mean[:, None], order="C")
 
 
 def _solve_wide(design: Design, Y: Any, weights: Any, l2: Any, intercept: bool) -> LeastSquares:
@@ -116,10 +110,10 @@ def _solve_wide(design: Design, Y: Any, weights: Any, l2: Any, intercept: bool) 
     x_mean, y_mean = weighted_means(design, Y, weights, intercept)
     roots, ridge = np.sqrt(weights)[:, None], float(l2.any())
     scales = np.sqrt(l2) if ridge else 1.0
-    rows, targets = design.dense_block(0, design.n_rows) - x_mean, (Y - y_mean) * roots
+    rows, targets = centred_columns(design, x_mean).T, (Y - y_mean) * roots
     rows *= roots
     rows /= scales
-    products = row_products(rows)
+    products = row_products(rows.T)
     # Centring leaves one null direction, which the targets are orthogonal to.
     filled = products + roots * roots.T * (intercept * products.trace() / len(rows) / weights.sum())
     filled.flat[:: len(rows) + 1] += ridge
@@ -155,7 +149,7 @@ def _conjugate_gradients(design: Design, Y: Any, weights: Any, l2: Any, settings
     residual = np.array(design.transposed_times(weights * (Y - y_mean)))
     coef, direction = np.zeros_like(residual), reach * residual
     size, n_iter = dots(residual, direction), 0
-    enough = max(settings.tol / 4, 1e-14) ** 2 * size
+    enough = max(settings.tol / (4 if l2.any() else 1), 1e-14) ** 2 * size
     while (is_open := size > enough).any() and n_iter < settings.max_iter:
         checkpoint()
         image = design.times(direction)

@@ -1,73 +1,99 @@
 """Ridge regression's leave-one-out errors for many penalties, from one decomposition."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from fastml._algorithms.linear.design import Design, centred_design
-from fastml._algorithms.linear.least_squares import row_products, weighted_means
-from fastml._algorithms.linear.normal import normal_of, normal_root
+from fastml._algorithms.linear.least_squares import centred_columns, row_products, weighted_means
+from fastml._algorithms.linear.normal import TRUSTED, normal_of, normal_root
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
 
 
-@single_threaded_blas()
-def leave_one_out_errors(
-    X: Any, Y: np.ndarray, weights: np.ndarray, alphas: np.ndarray, fit_intercept: bool
-) -> np.ndarray:
-    """Return y minus its prediction by the fit without its row, by row, target and penalty.
+class LeftOut(NamedTuple):
+    """The errors of the fits that leave out one row, and the fits to all the rows.
 
-    The errors of rows of weight zero are zero.
+    `errors` is y minus its prediction by row, target and penalty, and zero in rows of weight zero.
+    `fit` takes each target's position among the penalties, and gives coefficients and intercepts.
     """
+
+    errors: np.ndarray
+    fit: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+@single_threaded_blas()
+def leave_one_out(
+    X: Any, Y: np.ndarray, weights: np.ndarray, alphas: np.ndarray, fit_intercept: bool
+) -> LeftOut:
+    """Fit ridge regression at each penalty, with and without each row."""
     if not weights.all():
         errors, counts = np.zeros((*Y.shape, len(alphas))), weights > 0
-        given = X[counts], Y[counts], weights[counts], alphas, fit_intercept
-        errors[counts] = leave_one_out_errors(*given)
-        return errors
+        errors[counts], fit = leave_one_out(
+            X[counts], Y[counts], weights[counts], alphas, fit_intercept
+        )
+        return LeftOut(errors, fit)
     design = centred_design(X, weights, fit_intercept)
     solve = _by_columns if design.n_columns < design.n_rows else _by_rows
     return solve(design, Y, weights, alphas, fit_intercept)
 
 
-def _by_columns(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bool) -> np.ndarray:
+def _by_columns(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bool) -> LeftOut:
     """Divide each residual by one minus its row's leverage."""
     normal = normal_of(design, Y, weights, intercept)
-    root = normal_root(normal, 0.0, (design, Y, weights))
-    left, singular, right = np.linalg.svd(root.matrix, full_matrices=False)
-    gains, axes = 1 / (singular[:, None] ** 2 + alphas), right.T.copy()
-    coefs = (left.T @ root.projected * singular[:, None])[:, :, None] * gains[:, None]
-    errors, centre = np.empty((*Y.shape, len(alphas))), (normal.x_mean - design.origin) @ axes
+    values, axes = linalg.eigh(normal.xx, driver="evd")
+    pulls = axes.T @ normal.xy
+    if values[0] + alphas.min() < TRUSTED * values[-1]:  # squaring has cost too many digits
+        root = normal_root(normal, 0.0, (design, Y, weights))
+        left, singular, right = np.linalg.svd(root.matrix, full_matrices=False)
+        values, axes, pulls = singular**2, right.T, left.T @ root.projected * singular[:, None]
+    gains, axes = 1 / (values[:, None] + alphas), np.ascontiguousarray(axes)
+    coefs, centre = pulls[:, :, None] * gains[:, None], (normal.x_mean - design.origin) @ axes
+    errors = np.empty((*Y.shape, len(alphas)))
 
     def fill(start: int, stop: int) -> None:
         for first in range(start, stop, 1024):
             rows = slice(first, min(first + 1024, stop))
-            turned = np.empty((rows.stop - first, len(singular)))
+            turned = np.empty((rows.stop - first, len(values)))
             design.block_times(first, rows.stop, axes, turned)
             turned -= centre
             residuals = (Y[rows] - normal.y_mean)[:, :, None] - np.tensordot(turned, coefs, 1)
             leverage = weights[rows, None] * (turned**2 @ gains + intercept / normal.weight)
             errors[rows] = residuals / np.maximum(1 - leverage, 1e-15)[:, None]
 
-    design.over_blocks(fill, 4 + (len(singular) + len(alphas)) / 4)
-    return errors
+    @single_threaded_blas()
+    def fit(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        coef = (axes @ (pulls * gains[:, chosen])).T.copy()
+        return coef, normal.y_mean - coef @ normal.x_mean
+
+    design.over_blocks(fill, 4 + (len(values) + len(alphas)) / 4)
+    return LeftOut(errors, fit)
 
 
-def _by_rows(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bool) -> np.ndarray:
+def _by_rows(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bool) -> LeftOut:
     """Divide each dual coefficient by its diagonal element of the inverse (Rifkin and Lippert)."""
-    n = design.n_rows
+    n, roots = design.n_rows, np.sqrt(weights)[:, None]
     require_memory(40 * n**2, f"Leaving out each of {n:,} rows", "Pass cv=5.")
     x_mean, y_mean = weighted_means(design, Y, weights, intercept)
     if design.is_sparse:
         rows, shifts = design.as_scipy().astype(np.float64), design.times(x_mean)
         products = (rows @ rows.T).toarray() - shifts - shifts[:, None] + x_mean @ x_mean
     else:
-        products = row_products(design.dense_block(0, n) - x_mean)
-    roots = np.sqrt(weights)[:, None]
+        products = row_products(centred_columns(design, x_mean))
     # The intercept's direction is made the last eigenvector, and then left out.
     products += intercept * (2 * weights @ products.diagonal() + 1) / weights.sum()
     values, vectors = linalg.eigh(products * roots * roots.T, driver="evd")
     values, vectors = np.maximum(values[: n - intercept], 0), vectors[:, : n - intercept]
     gains = 1 / (values[:, None] + alphas)
     turned = (vectors.T @ ((Y - y_mean) * roots))[:, :, None] * gains[:, None]
-    return np.tensordot(vectors, turned, 1) / (vectors**2 @ gains * roots)[:, None]
+    duals = np.tensordot(vectors, turned, 1)
+
+    @single_threaded_blas()
+    def fit(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        factors = duals[:, np.arange(len(chosen)), chosen] * roots
+        coef = design.transposed_times(factors).T - np.outer(factors.sum(axis=0), x_mean)
+        return coef, y_mean - coef @ (x_mean + design.origin)
+
+    return LeftOut(duals / (vectors**2 @ gains * roots)[:, None], fit)

@@ -5,14 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.linear.design import MOSTLY_ZERO, Design, add_up, centred_design
+from fastml._algorithms.linear.design import (
+    MOSTLY_ZERO,
+    Design,
+    add_up,
+    aligned_zeros,
+    centred_design,
+)
 from fastml._kernels.linear import gram as kernels
 from fastml._kernels.linear.rows import SPARE
-from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.memory import aligned_empty, require_memory
+from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import checkpoint, run_tasks
 
-_WIDEST_TILED = 320  # beyond this the sums outgrow the cache, and BLAS does better
 _PARTIAL_SUMS_BYTES = 1 << 26
 _TASK_NS = 300_000
 _CALL_NS = 50_000_000
@@ -41,12 +45,14 @@ def design_moments(design: Design, weights: np.ndarray, targets: np.ndarray | No
         typical = targets[np.argmax(weights)]
         origin, targets = np.concatenate([origin, typical]), targets - typical
     products = gram(design, weights, targets)
-    weight, sums = products[at, at], np.delete(products[at], at)
-    scatter = (
-        products[:at, :at] if targets is None else np.delete(np.delete(products, at, 0), at, 1)
-    )
+    weight = products[at, at]
+    products[at:-1] = products[at + 1 :]  # closes the gap that the column of ones leaves
+    sums = products[:-1, at].copy()
+    products[:, at:-1] = products[:, at + 1 :]
     roots = sums / np.sqrt(weight)
-    return Moments(weight, origin + sums / weight, scatter - roots[:, None] * roots)
+    scatter = np.outer(roots, -roots)
+    scatter += products[:-1, :-1]
+    return Moments(weight, origin + sums / weight, scatter)
 
 
 def merge_moments(parts: Sequence[Moments]) -> Moments:
@@ -73,17 +79,17 @@ def gram(design: Design, weights: np.ndarray, extra: np.ndarray | None = None) -
     require_memory(32 * size**2, f"The products of {size:,} columns", "Use fewer columns.")
     row_ns = gram_row_ns(design)
     most = min(max(_PARTIAL_SUMS_BYTES // (8 * size**2), 2), 32)
-    n_tasks = int(min(max(design.n_rows * row_ns // (_TASK_NS + 20 * size**2), 1), most))
+    n_tasks = int(min(max(design.n_rows * row_ns // (_TASK_NS + 4 * size**2), 1), most))
     n_tasks -= n_tasks % 2 if n_tasks > 1 else 0
     if design.is_sparse or (size > 48 and design.density() < MOSTLY_ZERO * 0.6):
         add = _add_sparse
     else:
-        add = _add_tiled if size <= _WIDEST_TILED else _add_by_blas
+        add = _add_tiled
 
     def sum_part(part: int) -> np.ndarray:
         start, stop = (design.n_rows * i // n_tasks for i in (part, part + 1))
         padded = -(-size // kernels.TILE_WIDTH) * kernels.TILE_WIDTH if add is _add_tiled else size
-        sums, step = _zeros(padded, padded), max(int(_CALL_NS / row_ns), 256)
+        sums, step = aligned_zeros(padded, padded), max(int(_CALL_NS / row_ns), 256)
         for first in range(start, stop, step):
             checkpoint()
             add(design, extra, weights, first, min(first + step, stop), sums)
@@ -94,12 +100,6 @@ def gram(design: Design, weights: np.ndarray, extra: np.ndarray | None = None) -
     return full
 
 
-def _zeros(*shape: int) -> np.ndarray:
-    array = aligned_empty(shape, np.float64)
-    array.fill(0)
-    return array
-
-
 def _add_sparse(design: Design, extra: Any, weights: Any, start: int, stop: int, sums: Any) -> None:
     columns, values = np.empty(len(sums) + SPARE, np.int32), np.empty(len(sums) + SPARE)
     kernels.add_sparse_gram(design.rows, extra, weights, start, stop, columns, values, sums)
@@ -107,15 +107,6 @@ def _add_sparse(design: Design, extra: Any, weights: Any, start: int, stop: int,
 
 def _add_tiled(design: Design, extra: Any, weights: Any, start: int, stop: int, sums: Any) -> None:
     # An odd number of cache lines in a row keeps a column's elements out of one cache set.
-    packed = _zeros(48, len(sums) + 8)
+    # Sums that outgrow the cache are visited less often.
+    packed = aligned_zeros(48 if len(sums) < 320 else 128, len(sums) + 8)
     kernels.add_dense_gram(design.rows, extra, weights, start, stop, packed, sums)
-
-
-@single_threaded_blas()
-def _add_by_blas(
-    design: Design, extra: Any, weights: Any, start: int, stop: int, sums: Any
-) -> None:
-    packed = np.empty((min(stop - start, 2048), len(sums)))
-    while start < stop:
-        count, start = kernels.pack_rows(design.rows, extra, weights, start, stop, packed)
-        sums += packed[:count].T @ packed[:count]

@@ -7,21 +7,22 @@ cost. With few columns this is plain Newton (IRLS); with very many it is L-BFGS 
 import math
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg.blas import daxpy
+from scipy.linalg.blas import daxpy, ddot
 from scipy.linalg.lapack import dpotrf, dpotrs
 
+from fastml._algorithms.linear.line_search import line_search
 from fastml._runtime.pool import checkpoint
 from fastml._runtime.progress import Advance, silent
 
 Solve = Callable[[np.ndarray], np.ndarray]
 
-SUFFICIENT_DECREASE = 1e-4
-ROUNDING = 1e-14  # of a sum of losses, relative to it
 _FINEST_TOL = 1e-11
-_MEMORY = 8
+_MEMORY = 5
+_RESCALE = 4
 _FREE_STEPS = 12  # curvature that costs no more than this is always taken
 
 
@@ -88,13 +89,17 @@ def minimise_smooth(
         if curvature.is_exact:
             pairs.clear()
         advance(1)
-        for _ in range(curvature.steps):
+        scale = 1.0
+        for number in range(curvature.steps):
             checkpoint()
-            descent = _quasi_newton(point.gradient, pairs, curvature)
+            if pairs and not curvature.is_exact and (number % _RESCALE == 0 or len(pairs) < 3):
+                _, change, bend = pairs[-1]  # Oren's scaling, which costs a solve
+                scale = bend / max(change @ curvature.solve(change), 1e-300)
+            descent = _quasi_newton(point.gradient, pairs, curvature.solve, scale)
             promise = float(point.gradient @ descent)
             if promise <= _FINEST_TOL**2 * point.value or point.value <= vanished:
                 return Solution(coef, point, iteration, True)
-            found = _line_search(evaluate, coef, point, descent, promise)
+            found = line_search(partial(_probe, evaluate, coef, descent), point.value, promise)
             if promise <= tol**2 * point.value:
                 return Solution(*(found or (coef, point)), iteration, True)
             if found is None:
@@ -109,49 +114,27 @@ def minimise_smooth(
     return Solution(coef, point, max_iter, False)
 
 
-def _quasi_newton(gradient: np.ndarray, pairs: Any, curvature: Curvature) -> np.ndarray:
+def _quasi_newton(gradient: np.ndarray, pairs: Any, solve: Solve, scale: float) -> np.ndarray:
     """Return the gradient times the inverse Hessian, by the two-loop recursion (Nocedal, 1980)."""
     if not pairs:
-        return curvature.solve(gradient)
+        return solve(gradient)
     vector, shares = gradient.copy(), []
     for step, change, bend in reversed(pairs):
         shares.append(step @ vector / bend)
         daxpy(change, vector, a=-shares[-1])
-    vector = curvature.solve(vector)
-    if not curvature.is_exact:
-        _, change, bend = pairs[-1]
-        vector *= bend / max(change @ curvature.solve(change), 1e-300)
+    vector = solve(vector)
+    vector *= scale
     for step, change, bend in pairs:
         daxpy(step, vector, a=shares.pop() - change @ vector / bend)
     return vector
 
 
-def _line_search(
-    evaluate: Callable[[np.ndarray], Point], coef: Any, start: Point, descent: Any, promise: float
-) -> tuple[np.ndarray, Point] | None:
-    """Backtrack along -descent until the value falls enough, if it ever does."""
-    length = 1.0
-    for _ in range(40):
-        trial = coef - length * descent
-        point = evaluate(trial)
-        gain = start.value - point.value
-        if promise < 100 * ROUNDING * start.value:  # values are noise by now, but slopes are not
-            is_flatter = abs(point.gradient @ descent) < 0.9 * promise
-            if gain > -1e-10 * start.value and is_flatter:
-                return trial, point
-            if length < 0.2:
-                break
-        elif gain >= SUFFICIENT_DECREASE * length * promise:
-            return trial, point
-        length = shorter_step(length, promise, gain)
-    return None
-
-
-def shorter_step(length: float, promise: float, gain: float) -> float:
-    """Return the minimum of the parabola with this slope and gain, within safe limits."""
-    excess = float(length * promise - gain)
-    share = length * promise / excess / 2 if 0 < excess < math.inf else 0.1
-    return length * min(max(share, 0.1), 0.5)
+def _probe(
+    evaluate: Callable[[np.ndarray], Point], coef: np.ndarray, descent: np.ndarray, length: float
+) -> tuple[float, float, tuple[np.ndarray, Point]]:
+    trial = daxpy(descent, coef.copy(), a=-length)
+    point = evaluate(trial)
+    return point.value, -ddot(point.gradient, descent), (trial, point)
 
 
 def cholesky_solver(hessian: np.ndarray, l2: np.ndarray | float) -> Solve:

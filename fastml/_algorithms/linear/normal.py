@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg.lapack import dpocon, dpotrf, dtrtri
+from scipy.linalg.lapack import dpocon, dpotrf, dtrtri, dtrtrs
 
 from fastml._algorithms.linear.design import Design
 from fastml._algorithms.linear.inference import without_noise
 from fastml._algorithms.linear.moments import Moments, design_moments
 from fastml._runtime.pool import checkpoint, run_tasks
 
-_TRUSTED = 1e-8  # eigenvalues below this share of the largest have lost half their digits
+TRUSTED = 1e-8  # eigenvalues below this share of the largest have lost half their digits
 
 
 class Normal(NamedTuple):
@@ -43,19 +43,25 @@ def normal_of(design: Design, Y: np.ndarray, weights: np.ndarray, fit_intercept:
 
 
 class Root(NamedTuple):
-    """R with R'R = X'X + diag(l2), and a right inverse of it; `null` spans what R ignores.
+    """R with R'R = X'X + diag(l2), and the targets z for which the fit solves R coef = z.
 
-    The least-squares coefficients are inverse @ projected, plus anything in `null`.
+    `null` spans the directions that R ignores. R is triangular, or else has a `right_inverse`.
     """
 
     matrix: np.ndarray
-    inverse: np.ndarray
-    null: np.ndarray
     projected: np.ndarray
+    null: np.ndarray
+    right_inverse: np.ndarray | None = None
+
+    def inverse(self) -> np.ndarray:
+        """Return F such that R F is the identity."""
+        return dtrtri(self.matrix)[0] if self.right_inverse is None else self.right_inverse
 
     def shortest_solution(self) -> np.ndarray:
         """Return the coefficients of least length, a column for each target."""
-        coef = self.inverse @ self.projected
+        if self.right_inverse is None:
+            return dtrtrs(self.matrix, self.projected)[0]
+        coef = self.right_inverse @ self.projected
         if self.null.size:
             basis = np.linalg.qr(self.null)[0] * self.null.any(axis=1, keepdims=True)
             coef -= basis @ (basis.T @ coef)
@@ -64,8 +70,8 @@ class Root(NamedTuple):
 
 def trusted_cholesky(matrix: np.ndarray) -> np.ndarray | None:
     """Return the upper Cholesky factor of a matrix, unless that is badly conditioned."""
-    factor, failed = dpotrf(matrix)
-    return None if failed or dpocon(factor, abs(matrix).sum(axis=0).max())[0] < _TRUSTED else factor
+    factor, failed = dpotrf(matrix.T)
+    return None if failed or dpocon(factor, abs(matrix).sum(axis=0).max())[0] < TRUSTED else factor
 
 
 def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = None) -> Root:
@@ -77,14 +83,15 @@ def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = 
     diagonal = normal.xx.diagonal() + l2
     is_empty = diagonal <= 0
     scales = np.sqrt(np.where(is_empty, 1, diagonal))
-    unit = normal.xx / scales / scales[:, None]
+    unit = normal.xx * (1 / scales)
+    unit *= 1 / scales[:, None]
     unit.flat[:: len(unit) + 1] = ~is_empty
     if (factor := trusted_cholesky(unit)) is not None:
-        inverse = dtrtri(factor)[0] / scales[:, None]
-        return Root(factor * scales, inverse, inverse[:, :0], inverse.T @ normal.xy)
+        factor *= scales
+        return Root(factor, dtrtrs(factor, normal.xy, trans=1)[0], factor[:, :0])
 
     values, vectors = linalg.eigh(unit, driver="evd")
-    is_kept = values > (_TRUSTED if data else 1e-13) * values[-1]
+    is_kept = values > (TRUSTED if data else 1e-13) * values[-1]
     lengths = np.sqrt(np.maximum(values, 1e-300))
     projected = vectors.T @ (normal.xy / scales[:, None]) / lengths[:, None]
     if data and not is_kept.all():
@@ -107,9 +114,9 @@ def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = 
     kept, null = vectors[:, is_kept], without_noise(vectors[:, ~is_kept])
     return Root(
         (kept * lengths[is_kept]).T * scales,
-        kept / lengths[is_kept] / scales[:, None],
-        null / scales[:, None],
         projected[is_kept],
+        null / scales[:, None],
+        kept / lengths[is_kept] / scales[:, None],
     )
 
 

@@ -9,6 +9,7 @@ from fastml._algorithms.linear.moments import gram_row_ns
 from fastml._algorithms.linear.newton import Curvature, Point, Solve, cholesky_solver
 from fastml._algorithms.linear.objectives import STAND_IN_STEPS, LinearObjective
 from fastml._kernels.linear.passes import softmax_pass
+from fastml._kernels.linear.rows import WIDTH
 from fastml._runtime.pool import run_tasks
 
 
@@ -39,15 +40,17 @@ class Softmax(LinearObjective):
         chances = np.empty((design.n_rows, self.n_outputs))
 
         def add(start: int, stop: int) -> np.ndarray:
-            sums, rows = np.zeros(coef.size + 1), slice(start, stop)
-            gradient, scores = sums[1:].reshape(table.shape), np.empty_like(chances[rows])
+            sums, rows = np.zeros(1 + coef.size + WIDTH), slice(start, stop)
+            scores, n_coefs = np.empty_like(chances[rows]), table[:-1].size
             design.block_times(start, stop, table[:-1], scores)
             given = table[-1], self.codes[rows], self.weights[rows]
-            sums[0] = softmax_pass(scores, *given, chances[rows], gradient[-1])
-            gradient[:-1] = design.block_transposed_times(start, stop, scores)
+            outputs = chances[rows], np.empty(stop - start), sums[1 + n_coefs :]
+            sums[0] = softmax_pass(scores, *given, *outputs)
+            gradient = sums[1 : 1 + n_coefs].reshape(-1, self.n_outputs)
+            gradient[:] = design.block_transposed_times(start, stop, scores)
             return sums
 
-        sums = add_up(design.over_blocks(add, self._passes, coef.size))
+        sums = add_up(design.over_blocks(add, self._passes, coef.size))[:-WIDTH]
         if not self.fit_intercept:
             sums[-self.n_outputs :] = 0
         return Point(float(sums[0]), sums[1:], chances)

@@ -5,23 +5,24 @@ Wide problems go to dual coordinate descent, and the others to the primal solver
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.linear.design import Design
+from fastml._algorithms.linear.design import Design, aligned_zeros
 from fastml._algorithms.linear.losses import Loss, Penalty, is_smooth, penalty_on
-from fastml._algorithms.linear.objectives import RowLoss
+from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.working_set import minimise
 from fastml._kernels.common.rng import new_stream
-from fastml._kernels.linear.dual import DualProblem, dual_sweep
+from fastml._kernels.linear.dual import MACHINES, DualProblem, dual_sweep
 from fastml._kernels.linear.order import shuffle
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import checkpoint, run_tasks
 from fastml._runtime.progress import Advance
 
 _DUAL_FROM_STEPS = 30  # the cost of a Hessian, in passes, from which the dual is tried first
-_DUAL_PASSES = 100  # and the work that it may do before the primal takes over
+_DUAL_PASSES = 100  # and the work that it may do on a smooth loss before the primal takes over
 _CALL_NS = 50_000_000
 
 
@@ -46,7 +47,11 @@ class Recipe(NamedTuple):
 
 @single_threaded_blas()
 def fit_machines(
-    X: Any, n_machines: int, problem: Any, recipe: Recipe, advance: Advance
+    X: Any,
+    n_machines: int,
+    problem: Callable[[int], tuple[np.ndarray, np.ndarray]],
+    recipe: Recipe,
+    advance: Advance,
 ) -> list[Machine]:
     """Fit machines to X, where `problem(number)` gives the rows' targets and costs."""
     design = Design(X).compressed()
@@ -56,20 +61,30 @@ def fit_machines(
     lengths = design.squared_lengths()
     if not np.isfinite(lengths).all():
         raise ValueError("X has values so large that their squares overflow. Rescale it.")
+    is_dual = (
+        not recipe.is_l1
+        and LinearObjective(design, lengths, True).hessian_steps() > _DUAL_FROM_STEPS
+    )
+    size = MACHINES if is_dual and design.is_sparse else 1
+    primal = _minimise_smooth if is_smooth(recipe.loss) else _minimise_kinked
 
-    def fit(number: int) -> Machine:
-        targets, costs = problem(number)
-        objective = RowLoss(design, recipe.loss, targets, costs, bias > 0)
-        machine = Machine(np.zeros(design.n_columns + 1), 0, False)
-        if not recipe.is_l1 and objective.hessian_steps() > _DUAL_FROM_STEPS:
-            machine = _descend_dual(objective, lengths, recipe, number)
-        if not machine.converged:
-            solve = _minimise_smooth if is_smooth(recipe.loss) else _minimise_kinked
-            machine = solve(objective, penalty, machine.coef, recipe)
-        advance(1)
-        return machine
+    def fit(group: int) -> list[Machine]:
+        numbers = range(n_machines)[group * size :][:size]
+        objectives = [
+            RowLoss(design, recipe.loss, y, c, bias > 0) for y, c in map(problem, numbers)
+        ]
+        machines = [Machine(np.zeros(design.n_columns + 1), 0, False)] * len(numbers)
+        if is_dual:
+            machines = _DualDescent(objectives, lengths, recipe, group).solve()
+        for i, objective in enumerate(objectives):
+            if not machines[i].converged:
+                machines[i] = primal(objective, penalty, machines[i].coef, recipe)
+            advance(1)
+        return machines
 
-    return run_tasks(fit, n_machines, total_ns=5 * n_machines * design.n_rows * design.row_ns)
+    total_ns = 5 * n_machines * design.n_rows * design.row_ns
+    groups = run_tasks(fit, -(-n_machines // size), total_ns=total_ns)
+    return [machine for group in groups for machine in group]
 
 
 def _target_scale(objective: RowLoss) -> float:
@@ -81,51 +96,79 @@ def _target_scale(objective: RowLoss) -> float:
     return float(weights @ abs(objective.targets - mean) or abs(mean) or 1.0)
 
 
-def _descend_dual(objective: RowLoss, lengths: Any, recipe: Recipe, number: int) -> Machine:
-    """Sweep the duals until the duality gap over all rows, shrunk ones included, is small."""
-    design, loss, costs = objective.design, objective.loss, objective.weights
-    problem = DualProblem(objective.targets, costs, lengths, recipe.bias)
-    order, stream = np.flatnonzero(costs), new_stream(recipe.seed + (number << 32))
-    duals, coef = np.zeros(design.n_rows), np.zeros(design.n_columns + 1)
-    per_call, scale = int(_CALL_NS / design.row_ns) + 1, _target_scale(objective)
-    softness = np.divide(1 / loss.stiffness, costs, out=np.zeros_like(costs), where=costs > 0)
+class _DualDescent:
+    """The duals of one machine, or of several side by side. Spare lanes repeat the machines."""
 
-    def sweep(n_active: int, last_worst: float) -> tuple[int, float, float]:
-        shuffle(order, n_active, stream)
-        kept, worst, gap, slack = 0, 0.0, 0.0, 0.4 * last_worst
+    def __init__(self, objectives: list[RowLoss], lengths: Any, recipe: Recipe, group: int) -> None:
+        self.objectives, self.recipe, self.design = objectives, recipe, objectives[0].design
+        self.lanes = () if len(objectives) == 1 else (MACHINES,)
+        filled = (objectives * MACHINES)[: math.prod(self.lanes)]
+        shape = self.design.n_rows, *self.lanes
+        targets = np.column_stack([objective.targets for objective in filled]).reshape(shape)
+        costs = np.column_stack([objective.weights for objective in filled]).reshape(shape)
+        self.problem = DualProblem(targets, np.maximum(costs, 1e-100), lengths, recipe.bias)
+        self.order = np.flatnonzero(sum(objective.weights for objective in objectives))
+        self.stream = new_stream(recipe.seed + (group << 32))
+        self.duals = aligned_zeros(*shape)
+        self.coef = aligned_zeros(self.design.n_columns + 1, *self.lanes)
+
+    def solve(self) -> list[Machine]:
+        """Sweep until the duality gaps over all the rows, shrunk ones included, are small."""
+        recipe, n_rows, scale = self.recipe, len(self.order), _target_scale(self.objectives[0])
+        smooth = is_smooth(recipe.loss)
+        patience = min(_DUAL_PASSES, recipe.max_iter) if smooth else recipe.max_iter
+        passes, worst, converged = 0.0, scale, False
+        while passes < patience:
+            passes, before = passes + 1, worst
+            n_active, worst, gaps = self._sweep(n_rows, before)
+            enough = max(recipe.tol, 1e-12) ** 2 * self._values()
+            converged = (
+                (gaps <= enough).all() if smooth else worst < scale / 10 and self._is_optimal()
+            )
+            if converged:
+                break
+            # Rows shrunk too soon get another chance, the sooner if this sweep found some.
+            aim = worst / 10 if worst > 1.5 * before or passes == 1 else recipe.tol * scale / 4
+            pause = min(passes + max(passes / 2, 8), patience)
+            while worst > aim and passes < pause and not (smooth and (gaps <= enough).all()):
+                passes += max(n_active / n_rows, 0.05)
+                n_active, worst, gaps = self._sweep(n_active, worst)
+        return [Machine(coef, math.ceil(passes), converged) for coef in self._primals()]
+
+    def _sweep(self, n_active: int, last_worst: float) -> tuple[int, float, np.ndarray]:
+        shuffle(self.order, n_active, self.stream)
+        given = self.design.rows, self.problem, self.recipe.loss, self.order
+        kept, worst, gaps = 0, 0.0, np.zeros((1, *self.lanes))
+        per_call = int(_CALL_NS / self.design.row_ns) + 1
         for start in range(0, n_active, per_call):
             checkpoint()
-            rows = order, start, min(start + per_call, n_active), kept
-            kept, found, part = dual_sweep(design.rows, problem, loss, *rows, slack, duals, coef)
-            worst, gap = max(worst, found), gap + part
-        return kept, worst, gap
+            rows = start, min(start + per_call, n_active), kept, 0.4 * last_worst
+            kept, found = dual_sweep(*given, *rows, self.duals, self.coef, gaps)
+            worst = max(worst, found)
+        return kept, worst, gaps
 
-    def primal() -> np.ndarray:
-        return np.append(coef[:-1], coef[-1] * recipe.bias)
-
-    def is_optimal(worst: float, gap: float) -> bool:
-        if is_smooth(loss):
-            return gap <= enough
-        slopes = -duals * objective.targets if loss.is_signed else -duals
-        return worst < scale / 10 and _is_gap_small(
-            objective, primal(), coef @ coef / 2, slopes, recipe.tol
+    def _values(self) -> np.ndarray:
+        """Return about the objectives: for a squared hinge, half the sum of the duals."""
+        duals, loss = self.duals, self.recipe.loss
+        gains = (
+            duals if loss.is_signed else duals * self.problem.targets - loss.epsilon * abs(duals)
         )
+        return np.ones(len(gains)) @ gains / 2
 
-    patience = min(_DUAL_PASSES, recipe.max_iter) if is_smooth(loss) else recipe.max_iter
-    passes, worst, enough = 0.0, scale, 0.0
-    while passes < patience:
-        passes, before = passes + 1, worst
-        n_active, worst, gap = sweep(len(order), before)
-        if is_optimal(worst, gap):
-            return Machine(primal(), math.ceil(passes), True)
-        # Rows that were shrunk too soon get another chance, the sooner if this sweep found some.
-        aim = worst / 10 if worst > 1.5 * before or passes == 1 else recipe.tol * scale / 4
-        pause = min(passes + max(passes / 2, 8), patience)
-        enough = max(recipe.tol, 1e-12) ** 2 * (coef @ coef + duals**2 @ softness) / 2
-        while worst > aim and gap > enough and passes < pause:
-            passes += max(n_active / len(order), 0.05)
-            n_active, worst, gap = sweep(n_active, worst)
-    return Machine(primal(), math.ceil(passes), False)
+    def _primals(self) -> np.ndarray:
+        table = self.coef.reshape(len(self.coef), -1).T[: len(self.objectives)].copy()
+        table[:, -1] *= self.recipe.bias
+        return table
+
+    def _is_optimal(self) -> bool:
+        slopes = -self.duals * (self.problem.targets if self.recipe.loss.is_signed else 1)
+        columns = (array.reshape(len(array), -1).T for array in (self.coef, slopes))
+        return all(
+            _is_gap_small(objective, primal, coef @ coef / 2, own_slopes, self.recipe.tol)
+            for objective, primal, coef, own_slopes in zip(
+                self.objectives, self._primals(), *columns, strict=False
+            )
+        )
 
 
 def _is_gap_small(objective: RowLoss, coef: Any, penalty: float, slopes: Any, tol: float) -> bool:

@@ -5,19 +5,15 @@ loss over the set by coordinate descent, and backtracks on the true objective.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import ddot
 
+from fastml._algorithms.linear.line_search import ROUNDING, line_search
 from fastml._algorithms.linear.losses import Penalty
-from fastml._algorithms.linear.newton import (
-    ROUNDING,
-    SUFFICIENT_DECREASE,
-    Point,
-    Solution,
-    minimise_smooth,
-    shorter_step,
-)
+from fastml._algorithms.linear.newton import Point, Solution, minimise_smooth
 from fastml._algorithms.linear.quadratic import GramDescent, descend_columns
 from fastml._runtime.progress import Advance, silent
 
@@ -60,28 +56,33 @@ def minimise_sparse(
     for iteration in range(1, max_iter + 1):
         advance(1)
         chosen, is_complete = _working_set(objective, penalty, coef, point.gradient)
-        step = np.zeros_like(coef)
+        within = Penalty(penalty.l1[chosen], penalty.l2[chosen], penalty.positive)
+        start = aim = coef[chosen]
         if chosen.size:
-            step[chosen] = _model_minimum(objective, penalty, coef, point, chosen, accuracy)
-            step[chosen] -= coef[chosen]
-        slope = (point.gradient + penalty.l2 * coef) @ step
-        promise = -slope - penalty.l1 @ (abs(coef + step) - abs(coef))
-        length, noise = 1.0, ROUNDING * value
-        for _ in range(30):
-            trial = coef + length * step
-            found = objective.evaluate(trial)
-            gain = value - found.value - penalty.value(trial)
-            if gain >= SUFFICIENT_DECREASE * length * promise - noise:
-                break
-            length = shorter_step(length, promise, gain)
-        else:
-            return Solution(coef, point, iteration, promise <= 1e-10 * value)
-        coef, point, value = trial, found, value - gain
-        is_settled = is_complete and promise <= max(tol**2 * value, noise / 100)
+            aim = _model_minimum(objective, within, start, point, chosen, accuracy)
+        slope = (point.gradient[chosen] + within.l2 * start) @ (aim - start)
+        promise = float(-slope - within.l1 @ (abs(aim) - abs(start)))
+        is_settled = is_complete and promise <= max(tol**2, ROUNDING / 100) * value
+        found = line_search(partial(_probe, objective, within, chosen, start, aim), value, promise)
+        if found is None:
+            return Solution(coef, point, iteration, is_settled or promise <= 1e-10 * value)
+        coef, point, value = found
         if is_settled or (is_optimal is not None and is_optimal(coef, point)):
             return Solution(coef, point, iteration, True)
         accuracy = max(min(accuracy, promise * 1e-4), value * tol**2 / 100)
     return Solution(coef, point, max_iter, False)
+
+
+def _probe(
+    objective: Any, within: Penalty, chosen: np.ndarray, start: Any, aim: Any, length: float
+) -> tuple[float, float, tuple[np.ndarray, Point, float]]:
+    """Evaluate part of the way to `aim`. All parameters that are not `chosen` are zero."""
+    coef, step = np.zeros((objective.design.n_columns + 1) * objective.n_outputs), aim - start
+    coef[chosen] = moved = start + length * step
+    point = objective.evaluate(coef)
+    slopes = point.gradient[chosen] + within.l2 * moved + within.l1 * np.sign(moved - 1e-9 * step)
+    value = point.value + within.value(moved)
+    return value, ddot(slopes, step) if step.size else 0.0, (coef, point, value)
 
 
 def _working_set(
@@ -101,29 +102,31 @@ def _working_set(
 
 
 def _model_minimum(
-    objective: Any, penalty: Penalty, coef: Any, point: Point, chosen: np.ndarray, enough: float
+    objective: Any, penalty: Penalty, start: Any, point: Point, chosen: np.ndarray, enough: float
 ) -> np.ndarray:
-    """Return the chosen parameters' values at the minimum of the quadratic model."""
+    """Return the minimum of the quadratic model in the chosen parameters, given their penalty."""
     design, n_outputs = objective.design, objective.n_outputs
     features, outputs = np.divmod(chosen, n_outputs)
-    columns = np.union1d(features[features < design.n_columns], [0])  # never empty
+    is_used = np.zeros(design.n_columns + 1, bool)
+    is_used[features] = is_used[0] = True  # never empty
+    columns = is_used[:-1].nonzero()[0]
     part, within = design.take(columns), np.searchsorted(columns, features) * n_outputs + outputs
-    l1, l2, start, slopes = (a[chosen] for a in (penalty.l1, penalty.l2, coef, point.gradient))
+    (l1, l2, positive), slopes = penalty, point.gradient[chosen]
 
     entries = part.rows.data.size * len(chosen) / len(columns)
     if len(chosen) > _ALWAYS_GRAM and (len(chosen) > _NEVER_GRAM or len(chosen) ** 2 > 2 * entries):
-        model = objective.couplings(point), slopes, (l1, l2, penalty.positive)
+        model = objective.couplings(point), slopes, penalty
         return descend_columns(part, within, *model, start, enough, _MAX_SWEEPS)
 
     hessian, slopes = objective.hessian(point, part, within), slopes + l2 * start
     hessian.flat[:: len(hessian) + 1] += l2 + 1e-12 * hessian.diagonal()  # definite, if rounded
     # Unpenalised intercepts are solved for exactly, which centres the columns for the rest.
-    n = len(chosen) - (n_outputs if objective.fit_intercept and not penalty.l1[-1] else 0)
+    n = len(chosen) - (n_outputs if objective.fit_intercept and not l1[-1] else 0)
     solved = np.linalg.solve(hessian[n:, n:], np.column_stack([hessian[n:, :n], -slopes[n:]]))
     follow, own_step = solved[:, :-1], solved[:, -1]
     reduced = hessian[:n, :n] - hessian[:n, n:] @ follow
     new, reduced_slopes = start.copy(), slopes[:n] + hessian[:n, n:] @ own_step
     problem = reduced_slopes[None], new[None, :n], np.array([enough])
-    GramDescent(reduced).improve(l1[:n], penalty.positive, *problem, _MAX_SWEEPS)
+    GramDescent(reduced).improve(l1[:n], positive, *problem, _MAX_SWEEPS)
     new[n:] += own_step - follow @ (new[:n] - start[:n])
     return new

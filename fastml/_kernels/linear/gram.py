@@ -14,8 +14,8 @@ from fastml._runtime.jit import inline, kernel
 TILE_WIDTH = simd.LANES
 
 
-@kernel
-def pack_rows(
+@inline
+def _pack_rows(
     X: Rows, extra: np.ndarray, weights: np.ndarray, start: int, stop: int, packed: np.ndarray
 ) -> tuple[int, int]:
     """Fill `packed` with dense rows times the roots of their weights, as far as they last.
@@ -53,7 +53,7 @@ def add_dense_gram(
     """Add dense rows' products to `gram`, which like `packed` is zero-padded to whole tiles."""
     size = X.origin.size + 1 + extra.shape[1]
     while start < stop:
-        count, start = pack_rows(X, extra, weights, start, stop, packed)
+        count, start = _pack_rows(X, extra, weights, start, stop, packed)
         for top in range(0, size, 4):
             for left in range(0, top + 4, TILE_WIDTH):
                 _add_tile(packed, count, top, left, gram)

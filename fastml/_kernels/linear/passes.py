@@ -1,13 +1,14 @@
 """Passes that sum a loss over rows, and leave its derivatives for each row."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.linear.losses import Loss, derivatives, logistic
 from fastml._kernels.linear.rows import WIDTH, Rows, row_add, row_dot
-from fastml._runtime.jit import REORDER, kernel
+from fastml._runtime.jit import REORDER, inline, kernel
 
 _CHUNK = 4 * WIDTH  # rows, which stay in the cache between their two visits
 
@@ -61,33 +62,47 @@ def softmax_pass(
     codes: np.ndarray,
     weights: np.ndarray,
     chances: np.ndarray,
+    norms: np.ndarray,
     slope_sums: np.ndarray,
 ) -> float:
     """Return the weighted cross-entropy, and set `chances`.
 
-    `scores` become the weighted slopes, which are added to `slope_sums`.
+    `scores` become the weighted slopes, which are added to `slope_sums`; that has `WIDTH` spare
+    elements. `norms` is scratch.
     """
     n_classes, total = scores.shape[1], 0.0
     for row in range(len(scores)):
-        top = -math.inf
-        for k in range(n_classes):
-            scores[row, k] += intercepts[k]
-            top = max(top, scores[row, k])
-        sums = simd.splat(0.0, WIDTH)
+        tops = simd.splat(-math.inf, WIDTH)
+        for k in range(0, n_classes, WIDTH):
+            tops = simd.maximum(tops, _class_scores(scores, intercepts, row, k))
+        top, sums = simd.reduce_max(tops), simd.splat(0.0, WIDTH)
+        for k in range(0, n_classes, WIDTH):
+            # The floor is lost in the sum, and keeps products from being subnormal.
+            odds = simd.exp(simd.maximum(_class_scores(scores, intercepts, row, k) - top, -150.0))
+            sums += odds
+            simd.store_first(chances, (row, k), n_classes - k, odds)
+        norms[row] = simd.reduce_sum(sums)
+        total += weights[row] * (top - (scores[row, codes[row]] + intercepts[codes[row]]))
+    for row in range(len(scores)):
+        share, weight = 1.0 / norms[row], weights[row]
+        total += weight * math.log(norms[row])
         for k in range(0, n_classes, WIDTH):
             left = n_classes - k
-            below_top = simd.load_first(scores, (row, k), left, WIDTH) - top
-            odds = simd.exp(simd.maximum(below_top, -150.0))  # products must not be subnormal
-            sums += simd.where(simd.iota(WIDTH) < left, odds, 0.0)
-            simd.store_first(chances, (row, k), left, odds)
-        norm, weight, code = simd.reduce_sum(sums), weights[row], codes[row]
-        total += weight * (math.log(norm) + (top - scores[row, code]))
-        share = 1.0 / norm
-        for k in range(n_classes):
-            chances[row, k] *= share
-            scores[row, k] = weight * (chances[row, k] - (k == code))
-            slope_sums[k] += scores[row, k]
+            chance = simd.load_first(chances, (row, k), left, WIDTH) * share
+            slope = simd.where(simd.iota(WIDTH) == codes[row] - k, chance - 1.0, chance) * weight
+            simd.store_first(chances, (row, k), left, chance)
+            simd.store_first(scores, (row, k), left, slope)
+            simd.store(slope_sums, k, simd.load(slope_sums, k, WIDTH) + slope)
     return total
+
+
+@inline
+def _class_scores(scores: np.ndarray, intercepts: np.ndarray, row: int, k: int) -> Any:
+    left = intercepts.size - k
+    sums = simd.load_first(scores, (row, k), left, WIDTH) + simd.load_first(
+        intercepts, k, left, WIDTH
+    )
+    return simd.where(simd.iota(WIDTH) < left, sums, -math.inf)
 
 
 @kernel

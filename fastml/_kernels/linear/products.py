@@ -1,10 +1,23 @@
 """Products of a block of rows, from `start` to `stop`, with vectors and thin matrices."""
 
+from typing import Any
+
 import numpy as np
 
 from fastml._kernels.common import simd
-from fastml._kernels.linear.rows import WIDTH, Rows, copy_nonzeros, entry, row_add, row_dot, span
-from fastml._runtime.jit import REORDER, kernel
+from fastml._kernels.linear.rows import (
+    WIDTH,
+    Rows,
+    copy_nonzeros,
+    entry,
+    last_dense_values,
+    row_add,
+    row_dot,
+    span,
+)
+from fastml._runtime.jit import REORDER, inline, kernel
+
+_REGISTER = simd.LANES // 2
 
 
 @kernel
@@ -46,6 +59,68 @@ def add_outer(X: Rows, start: int, stop: int, factors: np.ndarray, total: np.nda
                 column, value = entry(X, first, position)
                 sums = simd.load(total, (column, lane), WIDTH)
                 simd.store(total, (column, lane), simd.fma(lanes, value, sums))
+
+
+@kernel
+def multiply_dense(X: Rows, start: int, stop: int, vectors: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to X[start:stop] @ vectors.T, for long dense rows and a few vectors.
+
+    Those are padded with zeros to a multiple of 4, and in length to a multiple of `WIDTH`.
+    """
+    n_columns = X.origin.size
+    for row in range(start, stop, 2):
+        other = min(row + 1, stop - 1)
+        for k in range(0, len(vectors), 4):
+            zero = simd.splat(0.0, _REGISTER)
+            sums = other_sums = zero, zero, zero, zero
+            for column in range(0, n_columns, _REGISTER):
+                origin = simd.load_first(X.origin, column, n_columns - column, _REGISTER)
+                sums = _add_products(X, row, column, origin, vectors, k, sums)
+                other_sums = _add_products(X, other, column, origin, vectors, k, other_sums)
+            _store_sums(sums, out, row - start, k)
+            _store_sums(other_sums, out, other - start, k)
+
+
+@inline
+def _add_products(
+    X: Rows, row: int, column: int, origin: Any, vectors: Any, k: int, sums: Any
+) -> Any:
+    stored = simd.load_first(
+        X.data, row * X.origin.size + column, X.origin.size - column, _REGISTER
+    )
+    values = simd.convert(stored, np.float64) - origin
+    return (
+        simd.fma(values, simd.load(vectors, (k, column), _REGISTER), sums[0]),
+        simd.fma(values, simd.load(vectors, (k + 1, column), _REGISTER), sums[1]),
+        simd.fma(values, simd.load(vectors, (k + 2, column), _REGISTER), sums[2]),
+        simd.fma(values, simd.load(vectors, (k + 3, column), _REGISTER), sums[3]),
+    )
+
+
+@inline
+def _store_sums(sums: Any, out: np.ndarray, row: int, k: int) -> None:
+    for i in range(min(out.shape[1] - k, 4)):
+        out[row, k + i] = simd.reduce_sum(sums[i])
+
+
+@kernel
+def add_dense_outer(X: Rows, start: int, stop: int, factors: np.ndarray, total: np.ndarray) -> None:
+    """Add factors.T @ X[start:stop] to `total`, which is padded to a multiple of `WIDTH` columns.
+
+    The rows are dense, and their number is a multiple of 4.
+    """
+    n_columns = X.origin.size
+    for row in range(start, stop, 4):
+        for column in range(0, n_columns, WIDTH):
+            a = last_dense_values(X.data, X.origin, row * n_columns, column)
+            b = last_dense_values(X.data, X.origin, (row + 1) * n_columns, column)
+            c = last_dense_values(X.data, X.origin, (row + 2) * n_columns, column)
+            d = last_dense_values(X.data, X.origin, (row + 3) * n_columns, column)
+            for k in range(len(total)):
+                sums = simd.fma(a, factors[row - start, k], simd.load(total, (k, column), WIDTH))
+                sums = simd.fma(b, factors[row - start + 1, k], sums)
+                sums = simd.fma(c, factors[row - start + 2, k], sums)
+                simd.store(total, (k, column), simd.fma(d, factors[row - start + 3, k], sums))
 
 
 @kernel

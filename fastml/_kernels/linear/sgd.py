@@ -62,7 +62,10 @@ def descend_rows(
         last = min(first + schedule.batch_size, order.size)
         rate = _rate(schedule, t)
         for place in range(first, last):
-            prefetch_row(X, order[min(place + AHEAD, order.size - 1)])
+            coming = order[min(place + AHEAD, order.size - 1)]
+            prefetch_row(X, coming)
+            simd.prefetch(examples.targets, coming)
+            simd.prefetch(examples.weights, coming)
             row = order[place]
             score, target = row_dot(X, row, coef) * scale + coef[-1], examples.targets[row]
             values, slopes, _ = derivatives(loss, simd.splat(score, 1), simd.splat(target, 1))
