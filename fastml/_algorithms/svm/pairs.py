@@ -19,6 +19,8 @@ Job = TypeVar("Job")
 
 _CACHE_SHARES = 4  # so many machines can always be solved side by side
 _SOLVER_NS = 2.5e5  # what the general solver spends on a machine, however small
+# Machines whose whole matrix would take less are mostly Python, so threads fight over the GIL.
+_SHARED_MATRIX_NS = 1e6
 
 
 def store_if_small(matrix: Matrix, n_machines: int, settings: Settings) -> tuple[Matrix, Settings]:
@@ -45,7 +47,7 @@ def train_pairs(
     # A machine's share of the cache shapes its blocks, so it must not depend on the threads.
     share = min(settings.cache_bytes / min(len(pairs), _CACHE_SHARES), 8.0 * sizes.max() ** 2)
 
-    def run(solve: Callable[[Job, Cache], None], jobs: list[Job], total_ns: float) -> None:
+    def run(solve: Callable[[Job, Cache], None], jobs: list[Job], is_shared: bool) -> None:
         waiting = iter(jobs)
 
         def work(lane: int) -> None:
@@ -55,7 +57,7 @@ def train_pairs(
                 solve(job, cache)
 
         n_lanes = min(available_threads(), len(jobs), int(settings.cache_bytes / share))
-        run_tasks(work, n_lanes, total_ns=total_ns)
+        run_tasks(work, n_lanes if is_shared else 1)
 
     def solve_alone(number: int, cache: Cache) -> None:
         first, second = pairs[number].tolist()
@@ -78,10 +80,11 @@ def train_pairs(
             advance(int(machines.n_steps[numbers].sum()))
 
         largest = min(2 * USUAL_BLOCK, Cache(share).most_rows(np.float64))
-        run(solve_together, _batches(sizes, largest), _typical_ns(sizes).sum() / 4)
+        run(solve_together, _batches(sizes, largest), _typical_ns(sizes).sum() > _SHARED_MATRIX_NS)
 
     unsolved = np.flatnonzero(machines.violations > settings.tol)
-    run(solve_alone, unsolved.tolist(), (sizes[unsolved] ** 2).sum() * matrix.gram.entry_ns / 20)
+    matrix_ns = sizes[unsolved] ** 2 * matrix.gram.entry_ns
+    run(solve_alone, unsolved.tolist(), matrix_ns.sum() > unsolved.size * _SHARED_MATRIX_NS)
     return machines
 
 
