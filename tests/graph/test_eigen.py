@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 import fastml
-from fastml._algorithms.graph import blocks, iteration
+from fastml._algorithms.graph import blocks, iteration, multilevel
 from fastml._algorithms.graph.eigen import lowest_eigenpairs
 from fastml.graph import fiedler_vector, spectral_bisection
 from fastml.graph._inputs import check_graph
@@ -29,6 +29,9 @@ GRAPHS = {
     "tree": naive.power_law(700, 1),
     "plane": naive.neighbours(700, 2),
     "cloud": naive.neighbours(700, 10),
+    "smooth kernel": naive.rbf(650, 2, gamma=0.1),
+    "sharp kernel": naive.rbf(650, 2, gamma=3),
+    "kernel of low rank": naive.rbf(650, 1, gamma=0.01),
     "tiny": naive.grid(4, 5),
     "pieces": sparse.block_diag([naive.grid(300), naive.star(5), naive.grid(20, 20)], "csr"),
 }
@@ -93,6 +96,12 @@ def test_the_lightest_bridge_is_found_far_below_the_rounding_of_the_others(size)
     assert (cut.side.sum(), cut.weight) == (2 * size, 1e-23)
 
 
+def test_eigenvalues_too_small_to_tell_apart_still_converge():
+    A = naive.grid(40, 40, decades=100)
+    _, vectors = solve(A, None, 10)
+    assert max(naive.energy(A, vector) for vector in vectors.T) < 1e-28
+
+
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
 def test_the_unit_of_the_weights_does_not_matter(scale):
     A = GRAPHS["uneven grid"]
@@ -135,6 +144,7 @@ def test_neither_threads_nor_the_length_of_kernel_calls_change_a_bit(count, monk
     with fastml.set_threads(1):
         expected = solve(A, None, count)[1]
     monkeypatch.setattr(blocks, "_EDGES_PER_CALL", 10_000)
+    monkeypatch.setattr(multilevel, "_SLAB_EDGES", 3000)
     with fastml.set_threads(3):
         assert_array_equal(solve(A, None, count)[1], expected)
 

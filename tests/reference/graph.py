@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg, sparse
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 
 def joined(heads, tails, weights, n):
@@ -50,6 +51,11 @@ def power_law(n, edges_each):
 def neighbours(n, n_features):
     X = np.random.default_rng(0).random((n, n_features))
     return joined(np.arange(n).repeat(8), KDTree(X).query(X, 8)[1].ravel(), 0.5, n)
+
+
+def rbf(n, n_features, gamma):
+    X = np.random.default_rng(0).uniform(0, 8, (n, n_features))
+    return np.exp(-gamma * cdist(X, X, "sqeuclidean"))
 
 
 def dense(A):

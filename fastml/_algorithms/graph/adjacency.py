@@ -13,7 +13,7 @@ from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_blocks
 
 _INFINITY_BITS = int(np.float64(np.inf).view(np.uint64))
-BYTES_PER_DENSE_ENTRY = 36  # the matrix, its sparse copy, and the eigensolver's copies
+BYTES_PER_DENSE_ENTRY = 48  # the matrix, its sparse copy, and the eigensolver's copies
 
 
 class Graph(NamedTuple):

@@ -3,15 +3,14 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy import linalg, sparse
 
 from fastml._algorithms.graph.adjacency import Graph
 from fastml._algorithms.graph.blocks import in_turn
-from fastml._algorithms.graph.iteration import Eigenpairs, iterate, spectrum_of
-from fastml._algorithms.graph.multilevel import dense_weights, empty_level
+from fastml._algorithms.graph.dense import dense_pairs
+from fastml._algorithms.graph.iteration import Eigenpairs, iterate
+from fastml._algorithms.graph.multilevel import empty_level, weight_matrix
 from fastml._kernels.graph.levels import BATCH, FREE, NEGLIGIBLE, Level, lay_out
 from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.memory import require_memory
 
 TOLERANCE = 1e-7
 _TIGHTEST = 1e-12
@@ -117,27 +116,20 @@ def _component(level: Level, rows: slice) -> Level:
 
 
 def _connected_pairs(level: Level, n_wanted: int, tol: float) -> Eigenpairs:
-    n = len(level.masses)
-    is_small = n <= max(200, 8 * n_wanted) or (n <= 600 and len(level.indices) > n * n / 4)
-    pairs = _dense_pairs(level, n_wanted) if is_small else None
-    # LAPACK's residuals are within rounding of the highest eigenvalue of all, not of those wanted.
-    if pairs is None or not spectrum_of(level).allowed_residual(pairs.values[-1], tol):
+    pairs = dense_pairs(level, n_wanted, tol)
+    if pairs is None or not _is_orthonormal(pairs.vectors, level.masses):
         pairs = iterate(level, n_wanted, tol)
+        if not _is_orthonormal(pairs.vectors, level.masses):
+            pairs = pairs._replace(converged=False)
     _mend_faint_vertices(level, pairs)
     return pairs
 
 
-def _dense_pairs(level: Level, n_wanted: int) -> Eigenpairs:
-    n, roots = len(level.masses), np.sqrt(level.masses)
-    require_memory(32 * n * n, f"Finding {n_wanted:,} eigenvectors", "Ask for fewer.")
-    matrix = dense_weights(level)
-    matrix.flat[:: n + 1] = -level.degrees
-    matrix /= -roots
-    matrix /= roots[:, None]
-    # Lift the constant vector clear of the others, so that none is mixed with it.
-    matrix += np.outer(roots, roots * (1.5 * spectrum_of(level).bound / level.masses.sum()))
-    values, vectors = linalg.eigh(matrix.T, subset_by_index=(0, n_wanted - 1), overwrite_a=True)
-    return Eigenpairs(values, vectors / roots[:, None], True)
+def _is_orthonormal(vectors: np.ndarray, masses: np.ndarray) -> bool:
+    """Return whether the vectors are, to each other and to the constant one."""
+    weighed = vectors.T * masses
+    errors = weighed @ vectors - np.eye(len(weighed)), weighed.sum(axis=1) / masses.sum() ** 0.5
+    return all(abs(error).max() < 1e-6 for error in errors)
 
 
 def _mend_faint_vertices(level: Level, pairs: Eigenpairs) -> None:
@@ -153,8 +145,7 @@ def _mend_faint_vertices(level: Level, pairs: Eigenpairs) -> None:
     faint = faint[level.masses[faint] * (vectors[faint] ** 2).sum(axis=1) < 1e-8]
     if not faint.size:
         return
-    n = len(level.masses)
-    rows = sparse.csr_array((level.weights, level.indices, level.indptr), shape=(n, n))[faint]
+    rows = weight_matrix(level)[faint]
     pivots = level.degrees[faint, None] - level.masses[faint, None] * values
     before, reach = vectors[faint], abs(np.delete(vectors, faint, axis=0)).max(axis=0)
 

@@ -113,12 +113,8 @@ class _Block:
         self.n_parts = 1
 
     def pairs(self, converged: bool) -> Eigenpairs:
-        """Return the wanted pairs. They have not converged unless they are orthonormal too."""
-        vectors, masses = self._wanted(self.basis), self.level.masses
-        weighed = vectors.T * masses
-        errors = weighed @ vectors - np.eye(self.n_wanted), weighed.sum(1) / self.total_mass**0.5
-        converged &= all(abs(error).max() < 1e-6 for error in errors)
-        return Eigenpairs(self.values[: self.n_wanted], vectors, converged)
+        """Return the wanted pairs."""
+        return Eigenpairs(self.values[: self.n_wanted], self._wanted(self.basis), converged)
 
     def residual_norm(self) -> float:
         """Compute the residuals afresh, and return the greatest norm among the wanted."""
@@ -147,7 +143,8 @@ class _Block:
         corrections = self._wanted(self.basis[self.n_parts * self.n_panels :])
         energies = np.einsum("ij,ij->j", corrections, self._wanted(self.residuals))
         rounding = (8 * EPSILON) ** 2 * self.level.degrees @ self._wanted(self.basis) ** 2
-        return bool((abs(energies) <= 10 * tol**2 * self.top + rounding).all())
+        energies = np.minimum(abs(energies), self.values[: self.n_wanted])  # all it could lose
+        return bool((energies <= 10 * tol**2 * self.top + rounding).all())
 
     def descend(self) -> None:
         """Take the best vectors in the span of the basis."""

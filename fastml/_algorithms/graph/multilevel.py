@@ -8,14 +8,16 @@ conjugate gradients on the coarse levels repair that (Notay and Vassilevski's K-
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fastml._algorithms.graph.blocks import in_turn, over_rows
 from fastml._kernels.graph import levels, panels
 from fastml._kernels.graph.levels import BATCH, FREE, Level
 from fastml._runtime.memory import aligned_empty
-from fastml._runtime.pool import per_thread
+from fastml._runtime.pool import checkpoint, per_thread
 
 _COARSEST = 100
+_SLAB_EDGES = 40_000
 _WORK_DECAY = 0.75  # all visits to a level cost at most this share of those to the one above
 
 
@@ -38,11 +40,23 @@ def empty_level(n_vertices: int, n_edges: int) -> Level:
     )
 
 
-def dense_weights(level: Level) -> np.ndarray:
-    """Return the adjacency matrix as an array."""
+def weight_matrix(level: Level) -> sparse.csr_array:
+    """Return the adjacency matrix, sharing the level's edges."""
+    indptr = level.indptr.astype(np.int32 if len(level.indices) < 2**31 else np.int64)
+    parts = level.weights[:-BATCH], level.indices[:-BATCH], indptr
+    return sparse.csr_array(parts, shape=(len(level.masses),) * 2)
+
+
+def _slabs(level: Level) -> list[tuple[int, int, int]]:
+    """Cut the rows into ranges that fit the cache, each after the lowest row that it or later need.
+
+    With those, two passes that depend on each other can share one trip through memory.
+    """
     n = len(level.masses)
-    places = np.arange(0, n * n, n).repeat(np.diff(level.indptr)) + level.indices[:-BATCH]
-    return np.bincount(places, level.weights[:-BATCH], n * n).reshape(n, n)
+    starts = np.arange(0, n, n * _SLAB_EDGES // (len(level.indices) + 8 * n) + 1)
+    lowest = np.minimum.reduceat(level.indices[:-BATCH], level.indptr[starts])
+    lowest = np.minimum.accumulate(np.minimum(lowest, starts)[::-1])[::-1]
+    return list(zip(lowest.tolist(), starts.tolist(), [*starts[1:].tolist(), n], strict=True))
 
 
 def _coarsened(fine: Level) -> tuple[np.ndarray, Level]:
@@ -57,7 +71,7 @@ def _coarsened(fine: Level) -> tuple[np.ndarray, Level]:
         n_groups = levels.join_groups(fine, seeded, groups, n_groups, *rows)
 
     members = np.full(n_groups, FREE, np.int32), np.empty(n, np.int32)
-    levels.chain_members(groups, *members)
+    levels.chain_members(groups, members[0].copy(), *members)
     coarse = empty_level(n_groups, min(n_edges, n_groups**2))
     scratch = np.zeros(n_groups), np.empty(n_groups, np.int32)
     for rows in in_turn(n_groups, n_edges):
@@ -87,6 +101,7 @@ class Multigrid:
             self._levels.append(level)
             self._groups.append(groups)
             self._is_doubled.append(is_doubled)
+        self._slabs = [_slabs(level) for level in self._levels[:-1]]
         self._lanes = (0,) * width
         self._shifts = np.zeros(width)
         shapes = [(5, len(level.masses), width) for level in self._levels[1:]]
@@ -97,7 +112,9 @@ class Multigrid:
         if not 0.1 * shift <= self._shifts[0] <= 10 * shift:
             coarsest = self._levels[-1]
             self._shifts[:], self._factor = shift, np.eye(len(coarsest.masses))
-            levels.eliminate(dense_weights(coarsest), shift * coarsest.masses, self._factor)
+            levels.eliminate(
+                weight_matrix(coarsest).toarray(), shift * coarsest.masses, self._factor
+            )
 
     def solve(self, rhs: np.ndarray, x: np.ndarray, depth: int = 0) -> None:
         """Set the panel x to roughly the solution for the panel `rhs`."""
@@ -105,18 +122,23 @@ class Multigrid:
             np.matmul(self._factor.T, self._factor @ rhs, out=x)
             return
         lanes, level, groups = self._lanes, self._levels[depth], self._groups[depth]
-        size, shift = (len(x), len(level.indices)), self._shifts[0]
-        room = self._rooms()[depth]
-        coarse = _Workspace(room[0], room[1:3], room[3:])
+        slabs, shift, room = self._slabs[depth], self._shifts[0], self._rooms()[depth]
+        coarse, n = _Workspace(room[0], room[1:3], room[3:]), len(x)
         coarse.rhs.fill(0)
-        for rows in in_turn(*size):
-            panels.relax(lanes, level, shift, rhs, x, True, *rows)
-        for rows in in_turn(*size):
-            panels.restrict(lanes, level, groups, x, coarse.rhs, *rows)
+        done = 0
+        for lowest, start, stop in [*slabs, (n, n, n)]:
+            checkpoint()
+            panels.sweep_up(
+                lanes, level, groups, shift, rhs, x, coarse.rhs, done, lowest, start, stop
+            )
+            done = lowest
         self._solve_coarse(coarse, depth + 1)
-        panels.prolong(lanes, groups, coarse.directions[0], x)
-        for rows in in_turn(*size):
-            panels.relax(lanes, level, shift, rhs, x, False, *rows)
+        for lowest, start, stop in reversed(slabs):
+            checkpoint()
+            panels.sweep_down(
+                lanes, level, groups, shift, rhs, x, coarse.directions[0], lowest, done, start, stop
+            )
+            done = lowest
 
     def _solve_coarse(self, space: _Workspace, depth: int) -> None:
         """Leave the solution in the first direction."""

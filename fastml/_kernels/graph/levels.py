@@ -155,10 +155,19 @@ def join_groups(
 
 
 @kernel
-def chain_members(groups: np.ndarray, firsts: np.ndarray, nexts: np.ndarray) -> None:
-    """Link the members of each group into a list. `firsts` starts as FREE, which ends a list."""
+def chain_members(
+    groups: np.ndarray, names: np.ndarray, firsts: np.ndarray, nexts: np.ndarray
+) -> None:
+    """Renumber the groups in the order of their last members, and link each one's into a list.
+
+    `names` and `firsts` start as FREE, which also ends a list.
+    """
+    unnamed = firsts.size
     for vertex in range(groups.size - 1, -1, -1):
-        nexts[vertex], firsts[groups[vertex]] = firsts[groups[vertex]], vertex
+        is_new = names[groups[vertex]] == FREE
+        unnamed -= is_new
+        group = names[groups[vertex]] = unnamed if is_new else names[groups[vertex]]
+        groups[vertex], nexts[vertex], firsts[group] = group, firsts[group], vertex
 
 
 @kernel

@@ -88,57 +88,65 @@ def chebyshev_step(
         simd.store(before, row * width, value)
 
 
-@kernel
-def relax(
-    lanes: Lanes,
-    level: Level,
-    shift: float,
-    rhs: np.ndarray,
-    x: np.ndarray,
-    is_first: bool,
-    start: int,
-    stop: int,
+@inline
+def _relax(
+    lanes: Lanes, level: Level, shift: float, rhs: np.ndarray, x: np.ndarray, row: int, stop: int
 ) -> None:
-    """Make part of a Gauss-Seidel sweep on (L + shift M) x = rhs.
-
-    The first sweep goes up the rows and takes x to be zero; the other goes down them.
-    """
-    width = lane_count(lanes)
-    indptr, splits, _, _, degrees, masses = level
-    for step in range(start, stop):
-        row = step if is_first else degrees.size - 1 - step
-        end = splits[row] if is_first else indptr[row + 1]
-        own = simd.load(rhs, row * width, width)
-        total = _add_neighbours(lanes, level, x, indptr[row], end, None, own)
-        simd.store(x, row * width, total * (1 / (degrees[row] + shift * masses[row])))
+    """Solve a row of (L + shift M) x = rhs for its own element, from its edges before `stop`."""
+    own = simd.load(rhs, (row, 0), lane_count(lanes))
+    total = _add_neighbours(lanes, level, x, level.indptr[row], stop, None, own)
+    simd.store(x, (row, 0), total * (1 / (level.degrees[row] + shift * level.masses[row])))
 
 
 @kernel
-def restrict(
+def sweep_up(
     lanes: Lanes,
     level: Level,
     groups: np.ndarray,
+    shift: float,
+    rhs: np.ndarray,
     x: np.ndarray,
     coarse: np.ndarray,
+    first_done: int,
+    stop_done: int,
     start: int,
     stop: int,
 ) -> None:
-    """Add to each group the residuals of the first sweep: what its rows had yet to see."""
+    """Make part of a Gauss-Seidel sweep from zero, and add finished rows' residuals to `coarse`.
+
+    A row is done when its neighbours are swept. Its residual is what it had yet to see of them.
+    """
     width = lane_count(lanes)
     indptr, splits, zero = level.indptr, level.splits, simd.splat(0.0, width)
-    for row in range(start, stop):
+    for row in range(first_done, stop_done):
         place = groups[row] * width
         total = _add_neighbours(lanes, level, x, splits[row], indptr[row + 1], None, zero)
         simd.store(coarse, place, simd.load(coarse, place, width) + total)
+    for row in range(start, stop):
+        _relax(lanes, level, shift, rhs, x, row, splits[row])
 
 
 @kernel
-def prolong(lanes: Lanes, groups: np.ndarray, coarse: np.ndarray, x: np.ndarray) -> None:
-    """Add to each row of x the row of its group."""
+def sweep_down(
+    lanes: Lanes,
+    level: Level,
+    groups: np.ndarray,
+    shift: float,
+    rhs: np.ndarray,
+    x: np.ndarray,
+    coarse: np.ndarray,
+    first_needed: int,
+    stop_needed: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Add their groups' corrections to the rows now needed; make part of a backward sweep."""
     width = lane_count(lanes)
-    for row in range(groups.size):
+    for row in range(first_needed, stop_needed):
         correction = simd.load(coarse, groups[row] * width, width)
-        simd.store(x, row * width, simd.load(x, row * width, width) + correction)
+        simd.store(x, (row, 0), simd.load(x, (row, 0), width) + correction)
+    for row in range(stop - 1, start - 1, -1):
+        _relax(lanes, level, shift, rhs, x, row, level.indptr[row + 1])
 
 
 @inline

@@ -1,0 +1,109 @@
+"""The lowest non-zero eigenpairs of a connected graph that is small or nearly complete.
+
+The methods work on u = sqrt(M) v, and return None where they cannot vouch for the residuals.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from fastml._algorithms.graph.iteration import Eigenpairs, spectrum_of
+from fastml._algorithms.graph.multilevel import weight_matrix
+from fastml._kernels.graph.levels import BATCH, Level
+from fastml._runtime.memory import require_memory
+from fastml._runtime.pool import run_blocks
+
+_MOST_FACTORED = 15_000  # vertices; beyond, a Cholesky factor costs more than block iteration
+_MOST_REDUCED = 2_000  # the same for LAPACK's reduction to tridiagonal form
+_CHECKED_STEPS = 5, 8, 12, 17, 23, 30, 40, 55, 75, 100, 135, 180
+
+Operator = Callable[[np.ndarray], np.ndarray]
+"""Maps a block of vectors in rows. Its highest eigenvectors are the graph's lowest."""
+
+
+def dense_pairs(level: Level, n_wanted: int, tol: float) -> Eigenpairs | None:
+    """Return the pairs, if dense algebra suits the graph and reaches the tolerance."""
+    n = len(level.masses)
+    # A sharp kernel's weights are mostly as good as zero, and multigrid suits it better.
+    is_dense = len(level.weights) > n * n / 4 < np.count_nonzero(level.weights[:-BATCH] > 1e-30)
+    if n <= max(600 if is_dense else 200, 8 * n_wanted):
+        return _by_lapack(level, n_wanted, tol)
+    if not is_dense:
+        return None
+    matrix, roots = _negated_laplacian(level), np.sqrt(level.masses)
+
+    def multiply(block: np.ndarray) -> np.ndarray:
+        x = (block / roots).T.copy()
+        parts = run_blocks(lambda i, j: matrix[i:j] @ x, n, n * len(block) / 20)
+        return np.vstack(parts).T / roots
+
+    # Smooth affinities need only a few products, so try as many as cost less than a factor.
+    pairs = _by_lanczos(level, n_wanted, tol, multiply, multiply, patience=n // 150)
+    if pairs is None and n <= _MOST_FACTORED:
+        pairs = _by_lanczos(level, n_wanted, tol, multiply, _inverse(level, matrix), patience=40)
+    return _by_lapack(level, n_wanted, tol) if pairs is None and n <= _MOST_REDUCED else pairs
+
+
+def _inverse(level: Level, negated_laplacian: np.ndarray) -> Operator:
+    shifted, roots = -negated_laplacian, np.sqrt(level.masses)
+    shifts = 1e-7 * spectrum_of(level).typical * level.masses + 1e-10 * level.degrees
+    np.fill_diagonal(shifted, level.degrees + shifts)
+    factor = linalg.cho_factor(shifted.T, overwrite_a=True, check_finite=False)
+    return lambda block: linalg.cho_solve(factor, (block * roots).T, check_finite=False).T * roots
+
+
+def _negated_laplacian(level: Level) -> np.ndarray:
+    matrix = weight_matrix(level).toarray()
+    np.fill_diagonal(matrix, -level.degrees)
+    return matrix
+
+
+def _by_lapack(level: Level, n_wanted: int, tol: float) -> Eigenpairs | None:
+    roots, spectrum = np.sqrt(level.masses), spectrum_of(level)
+    require_memory(32 * len(roots) ** 2, f"Finding {n_wanted:,} eigenvectors", "Ask for fewer.")
+    matrix = _negated_laplacian(level)
+    matrix /= -roots
+    matrix /= roots[:, None]
+    # Lift the constant vector clear of the others, so that none is mixed with it.
+    matrix += np.outer(roots, roots * (1.5 * spectrum.bound / level.masses.sum()))
+    values, vectors = linalg.eigh(matrix.T, subset_by_index=(0, n_wanted - 1), overwrite_a=True)
+    # The residuals are within rounding of the highest eigenvalue of all, not of those wanted.
+    is_resolved = spectrum.allowed_residual(values[-1], tol) > 0
+    return Eigenpairs(values, vectors / roots[:, None], True) if is_resolved else None
+
+
+def _by_lanczos(
+    level: Level, n_wanted: int, tol: float, multiply: Operator, operator: Operator, patience: int
+) -> Eigenpairs | None:
+    """Block Lanczos on `operator`, checked by `multiply`, which applies the negated Laplacian.
+
+    A product costs so much here that keeping the whole basis is worth it. After `patience`
+    steps it goes on only for eigenvalues that are too large for an inverse to set them apart.
+    """
+    roots, spectrum = np.sqrt(level.masses), spectrum_of(level)
+    n, width = len(roots), n_wanted + 1
+    n_steps = min(_CHECKED_STEPS[-1], n // (2 * width))
+    basis, projected = np.empty((1 + n_steps * width, n)), np.zeros((n_steps * width,) * 2)
+    basis[0] = roots / np.linalg.norm(roots)
+    block = np.random.default_rng(0).standard_normal((width, n))
+    for step in range(1, n_steps + 1):
+        size = step * width
+        known, spanned = basis[: 1 + size - width], basis[1 : 1 + size]
+        for _ in range(2):
+            block = np.linalg.qr((block - block @ known.T @ known).T)[0].T
+        spanned[-width:] = block
+        block = operator(block)
+        projected[size - width : size, :size] = block @ spanned.T
+        if step in _CHECKED_STEPS or step == n_steps:
+            turn = linalg.eigh(projected[:size, :size], subset_by_index=(size - n_wanted, size - 1))
+            vectors = turn[1].T[::-1] @ spanned
+            images = -multiply(vectors)
+            values = np.einsum("ij,ij->i", vectors, images)
+            residual = np.linalg.norm(images - values[:, None] * vectors, axis=1).max()
+            allowed = spectrum.allowed_residual(values[-1], tol)
+            if residual < allowed:
+                return Eigenpairs(values, (vectors / roots).T, True)
+            if not allowed or (step >= patience and values[-1] < 0.5 * spectrum.typical):
+                break
+    return None
