@@ -197,7 +197,7 @@ def test_a_large_fit_needs_less_memory_than_the_data(monkeypatch):
     monkeypatch.setattr(seeding, "_FREE_BYTES", 0)
     rows = np.random.default_rng(0).standard_normal((100_000, 16), np.float32)
     model = KMeans(20, max_iter=3, random_state=0)
-    model.fit(rows[:100])  # compiles
+    model.fit(rows)  # compiles
     tracemalloc.start()
     model.fit(rows)
     peak = tracemalloc.get_traced_memory()[1]
