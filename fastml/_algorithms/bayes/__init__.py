@@ -1,0 +1,1 @@
+"""Drivers of the probabilistic models: Gaussians, counts and Bayes' rule."""

@@ -1,0 +1,164 @@
+"""Naive Bayes for counts and for presence, dense or sparse."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from fastml._algorithms.bayes.linear import LinearJoint, class_counts
+from fastml._protocol.ecosystem import Tags
+from fastml._protocol.inputs import check_features
+from fastml._protocol.parameters import NONE, real
+from fastml._runtime.memory import require_memory
+from fastml.naive_bayes._base import ALMOST_ZERO, DiscreteNaiveBayes, log_shares
+
+
+class _CountModel(DiscreteNaiveBayes):
+    """A model of the sum of each feature in each class."""
+
+    feature_log_prob_: np.ndarray
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        return check_features(self, X, reset=reset, accept_sparse=True)
+
+    def _count(
+        self, X: Any, codes: np.ndarray, weights: np.ndarray, threshold: float | None = None
+    ) -> np.ndarray:
+        n_classes = len(self.classes_)
+        require_memory(32 * n_classes * X.shape[1], "The table of counts", "Use fewer features.")
+        counts = class_counts(X, codes, weights, n_classes, threshold)
+        if "feature_count_" in vars(self):
+            counts += self.feature_count_
+        self._count_classes(codes, weights)
+        self.feature_count_: np.ndarray = counts
+        return counts
+
+    def _check_state(self) -> None:
+        k, d = len(self.classes_), self.n_features_in_
+        self._require_shapes(
+            feature_count_=(k, d),
+            feature_log_prob_=(k, d),
+            class_count_=(k,),
+            class_log_prior_=(k,),
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class MultinomialNB(_CountModel):
+    """Classify rows of counts, such as the words of documents.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_features,), default=1.0
+        Added to every count.
+    force_alpha : bool, default=True
+        If False, an `alpha` below 1e-10 is raised to that.
+    fit_prior : bool, default=True
+        Whether to learn the classes' probabilities, or take them to be equal.
+    class_prior : array of shape (n_classes,), default=None
+        The classes' probabilities, if known.
+
+    Attributes
+    ----------
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weighted count of each feature in each class, and its smoothed log-probability.
+    class_count_, class_log_prior_, classes_ : ndarray of shape (n_classes,)
+        The training weight, log-probability and label of each class.
+
+    Examples
+    --------
+    >>> from fastml.naive_bayes import MultinomialNB
+    >>> MultinomialNB().fit([[3, 0], [0, 3]], [0, 1]).predict_proba([[1, 0]])
+    array([[0.8, 0.2]])
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def _learn(self, X: Any, codes: np.ndarray, weights: np.ndarray) -> None:
+        self._require_non_negative(_stored(X))
+        smoothed = self._count(X, codes, weights) + self._smoothing()
+        self.feature_log_prob_ = log_shares(smoothed, smoothed.sum(axis=1, keepdims=True))
+
+    def _joint(self) -> LinearJoint:
+        return LinearJoint(self.feature_log_prob_, self.class_log_prior_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+
+class BernoulliNB(_CountModel):
+    """Classify by which features are present and which are absent.
+
+    Parameters
+    ----------
+    binarize : float or None, default=0.0
+        A feature is present where it exceeds this. With None, X must lie between 0 and 1.
+    alpha, force_alpha, fit_prior, class_prior : as for MultinomialNB
+
+    Attributes
+    ----------
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weight of each class's rows that have a feature, and its smoothed log-probability.
+    class_count_, class_log_prior_, classes_ : as for MultinomialNB
+
+    Examples
+    --------
+    >>> from fastml.naive_bayes import BernoulliNB
+    >>> BernoulliNB().fit([[3, 0], [0, 3]], [0, 1]).predict_proba([[1, 0]])
+    array([[0.8, 0.2]])
+    """
+
+    _rules: ClassVar = DiscreteNaiveBayes._rules | {"binarize": real(0) | NONE}
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.binarize = binarize
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def _learn(self, X: Any, codes: np.ndarray, weights: np.ndarray) -> None:
+        values, alpha = _stored(X), self._smoothing()
+        if self.binarize is None and values.size and not 0 <= values.min() <= values.max() <= 1:
+            raise ValueError("With binarize=None, X must lie between 0 and 1. Give a threshold.")
+        counts = self._count(X, codes, weights, self._threshold())
+        self.feature_log_prob_ = log_shares(counts + alpha, self.class_count_[:, None] + 2 * alpha)
+
+    def _threshold(self) -> float | None:
+        self._rules["binarize"].check("BernoulliNB's binarize", self.binarize)
+        return None if self.binarize is None else float(self.binarize)
+
+    def _joint(self) -> LinearJoint:
+        present = np.asarray(self.feature_log_prob_)
+        absent = np.log(np.maximum(1 - np.exp(present), ALMOST_ZERO))
+        intercept = self.class_log_prior_ + absent.sum(axis=1)
+        return LinearJoint(present - absent, intercept, self._threshold())
+
+
+def _stored(X: Any) -> np.ndarray:
+    return X.data if sparse.issparse(X) else X

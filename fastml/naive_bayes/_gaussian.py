@@ -1,0 +1,89 @@
+"""Naive Bayes for measurements."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastml._algorithms.bayes.gaussians import Gaussians, SingularError, whitening_factors
+from fastml._algorithms.bayes.moments import (
+    GroupMoments,
+    class_moments,
+    merge_class_moments,
+    pooled,
+)
+from fastml._protocol.parameters import ARRAY, NONE, real
+from fastml.naive_bayes._base import NaiveBayes
+
+
+class GaussianNB(NaiveBayes):
+    """Classify by a Gaussian for each feature in each class.
+
+    Parameters
+    ----------
+    priors : array of shape (n_classes,), default=None
+        The probability of each class. None takes its share of the training weight.
+    var_smoothing : float, default=1e-9
+        The share of the largest feature variance that is added to every variance.
+
+    Attributes
+    ----------
+    theta_, var_ : ndarray of shape (n_classes, n_features)
+        The mean and variance of each feature in each class.
+    class_count_, class_prior_, classes_ : ndarray of shape (n_classes,)
+        The training weight, probability and label of each class.
+    epsilon_ : float
+        What was added to the variances.
+
+    Examples
+    --------
+    >>> from fastml.naive_bayes import GaussianNB
+    >>> GaussianNB().fit([[0], [1], [8], [9]], ["low", "low", "high", "high"]).predict([[2]])
+    array(['low'], dtype='<U4')
+    """
+
+    _rules: ClassVar = {"priors": ARRAY | NONE, "var_smoothing": real(0)}
+
+    def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+
+    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
+        moments = class_moments(X, codes, weights, len(self.classes_))
+        if "class_count_" in vars(self):
+            counts = np.asarray(self.class_count_)
+            scatters = np.maximum(np.subtract(self.var_, self.epsilon_), 0) * counts[:, None]
+            moments = merge_class_moments([GroupMoments(counts, self.theta_, scatters), moments])
+        self._adopt(moments)
+
+    def _adopt(self, moments: GroupMoments) -> None:
+        """Set the fitted attributes from the moments of all the rows. Needs `classes_`."""
+        priors = moments.weights / moments.weights.sum()
+        if self.priors is not None:
+            priors = self._check_priors(self.priors, "priors")
+            if not np.isclose(priors.sum(), 1):
+                raise ValueError(f"The sum of the priors should be 1; got {priors.sum()}.")
+        # If every column is constant, any variance gives the same answer: the priors.
+        self.epsilon_: float = self.var_smoothing * (
+            float(pooled(moments).covariances().max()) or 1
+        )
+        self.class_count_, self.class_prior_ = moments.weights, priors
+        self.theta_: np.ndarray = moments.means
+        self.var_: np.ndarray = moments.covariances() + self.epsilon_
+
+    def _joint(self) -> Gaussians:
+        is_seen = np.asarray(self.class_count_) > 0
+        try:
+            factors = whitening_factors(np.where(is_seen[:, None], self.var_, 1.0))
+        except SingularError as error:
+            raise ValueError(
+                f"Column {error.column} is constant in class {self.classes_[error.group]}, so its "
+                "variance is zero. Set var_smoothing above 0."
+            ) from None
+        return Gaussians(is_seen * self.class_prior_, self.theta_, factors)
+
+    def _check_usable(self) -> None:
+        self._joint()
+
+    def _check_state(self) -> None:
+        k, d = len(self.classes_), self.n_features_in_
+        self._require_shapes(theta_=(k, d), var_=(k, d), class_count_=(k,), class_prior_=(k,))
