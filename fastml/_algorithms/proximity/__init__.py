@@ -1,0 +1,1 @@
+"""Clustering by joining near rows: DBSCAN and linkage."""
