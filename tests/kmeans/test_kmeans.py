@@ -183,6 +183,15 @@ def test_opposite_rows_leave_a_cosine_centre_of_unit_length():
         assert model.inertia_ == pytest.approx(2)
 
 
+def test_a_few_sparse_rows_get_the_same_bits_as_in_a_batch():
+    rows = sparse.random_array((400, 300), density=0.03, format="csr", rng=0)
+    model = KMeans(20, random_state=0).fit(rows)
+    pair = rows[[0, 1]]
+    assert not np.intersect1d(*np.split(pair.indices, pair.indptr[1:2])).size  # none is centred
+    assert_array_equal(model.transform(pair), model.transform(rows)[:2])
+    assert_array_equal(model.predict(pair), model.labels_[:2])
+
+
 def test_centres_that_the_user_assigns_are_used():
     model = KMeans(5, random_state=0).fit(X)
     model.cluster_centers_ = np.asfortranarray(X[:3])

@@ -58,7 +58,7 @@ class Rows:
     def table(self, centers: np.ndarray) -> Table:
         """Return the centres for sparse rows; by columns too, if these are read often enough."""
         table = Table(centers, self.norms(centers), np.empty(0))
-        if self.X.nnz > self.n_features:
+        if 2 * self.X.nnz > self.n_features:
             table = table._replace(columns=np.empty(centers.size + LANES))
             table.columns[centers.size :] = 0
             origin = self.sparse.origin
