@@ -21,7 +21,7 @@ pixels = np.arange(len(colours)).reshape(smooth.shape[:2])
 heads = np.append(pixels[:, :-1], pixels[:-1])
 tails = np.append(pixels[:, 1:], pixels[1:])
 gaps = np.linalg.norm(colours[heads] - colours[tails], axis=1)
-weights = np.exp(-2 * gaps / gaps.mean()) + 1e-3  # the floor keeps specks from being cut out
+weights = np.exp(-2 * gaps / gaps.mean()) + 1e-4  # without a floor, only specks are cut out
 half = sparse.coo_array((weights, (heads, tails)), shape=(pixels.size, pixels.size))
 
 model = SpectralClustering(8, affinity="precomputed", assign_labels="sweep")

@@ -60,6 +60,10 @@ def test_the_pairs_are_the_lowest_and_pass_their_residual(name, count):
     assert_lowest_pairs(A, naive.degrees(A), count)
 
 
+def test_many_pairs_of_a_sparse_graph():
+    assert_lowest_pairs(GRAPHS["plane"], np.ones(700), 70)
+
+
 @given(st.integers(2, 400), st.floats(0.5, 6), st.integers(2, 9), st.integers(0, 99))
 def test_random_graphs_with_components_and_loops(n, edges_each, count, seed):
     rng = np.random.default_rng(seed)

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster, manifold
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import KNeighborsTransformer
 
 from fastml.cluster import SpectralClustering, spectral_clustering
 from fastml.graph import sweep_cut
@@ -95,6 +96,14 @@ def test_graph_and_labels_are_scikit_learns(params):
     assert type(ours.affinity_matrix_) is type(theirs.affinity_matrix_)
     assert_allclose(*(naive.dense(model.affinity_matrix_) for model in (ours, theirs)), atol=1e-12)
     assert_same_partition(ours.labels_, theirs.labels_)
+
+
+def test_neighbours_may_come_from_a_sparse_graph_of_distances():
+    X = make_moons(130, noise=0.05, random_state=0)[0]
+    distances = KNeighborsTransformer(n_neighbors=15).fit_transform(X)
+    given = SpectralClustering(2, affinity="precomputed_nearest_neighbors").fit(distances)
+    found = SpectralClustering(2, affinity="nearest_neighbors").fit(X)
+    assert_array_equal(given.affinity_matrix_.toarray(), found.affinity_matrix_.toarray())
 
 
 @pytest.mark.parametrize("method", ["kmeans", "sweep"])

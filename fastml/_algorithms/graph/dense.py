@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from fastml._algorithms.graph.iteration import Eigenpairs, spectrum_of
 from fastml._algorithms.graph.multilevel import weight_matrix
+from fastml._algorithms.graph.spectrum import Eigenpairs, spectrum_of
 from fastml._kernels.graph.levels import BATCH, Level
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_blocks

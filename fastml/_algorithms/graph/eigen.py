@@ -7,8 +7,9 @@ import numpy as np
 from fastml._algorithms.graph.adjacency import Graph
 from fastml._algorithms.graph.blocks import in_turn
 from fastml._algorithms.graph.dense import dense_pairs
-from fastml._algorithms.graph.iteration import Eigenpairs, iterate
+from fastml._algorithms.graph.iteration import iterate
 from fastml._algorithms.graph.multilevel import empty_level, weight_matrix
+from fastml._algorithms.graph.spectrum import Eigenpairs
 from fastml._kernels.graph.levels import BATCH, FREE, NEGLIGIBLE, Level, lay_out
 from fastml._runtime.blas import single_threaded_blas
 

@@ -7,55 +7,25 @@ spectrum (Zhou and Saad, 2007): a Krylov method that needs no inner products.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from fastml._algorithms.graph.blocks import over_rows
 from fastml._algorithms.graph.multilevel import Multigrid, aligned_zeros
+from fastml._algorithms.graph.spectrum import EPSILON, Eigenpairs, spectrum_of
 from fastml._kernels.common.rng import new_stream
 from fastml._kernels.graph import panels
 from fastml._kernels.graph.basis import CHUNK, draw_noise, project, recombine
 from fastml._kernels.graph.levels import NEGLIGIBLE, Level
 from fastml._runtime.memory import require_memory
-from fastml._runtime.pool import run_blocks, run_tasks
+from fastml._runtime.pool import block_size, checkpoint, run_blocks, run_tasks
 
-EPSILON = float(np.finfo(np.float64).eps)
-EDGE_NS = 0.25
+_EDGE_NS = 0.25
 _MOST_STEPS = 2000
 _MOST_FILTERS = 100
 _MOST_DEGREE = 300
 _MOST_GROWTH = math.log(1e6)  # of one vector over another in a filter; the Gram matrix squares it
 _SHIFT = 1e-3  # of the highest wanted value: harmless to it, and it tames far smaller ones
-
-
-class Eigenpairs(NamedTuple):
-    """Ascending values, M-orthonormal vectors in columns, and whether their residuals passed."""
-
-    values: np.ndarray
-    vectors: np.ndarray
-    converged: bool
-
-
-class Spectrum(NamedTuple):
-    """A typical eigenvalue, and a number that none exceeds."""
-
-    typical: float
-    bound: float
-
-    def allowed_residual(self, top: float, tol: float) -> float:
-        """Return the residual norm that passes, or zero if rounding puts it out of reach.
-
-        It is `tol` of a typical eigenvalue, and less where `top`, the highest wanted, is tiny.
-        """
-        allowed = min(tol * max(self.typical, top), min(1e4 * tol, 0.1) * top)
-        return allowed if allowed > 20 * EPSILON * self.bound else 0.0
-
-
-def spectrum_of(level: Level) -> Spectrum:
-    """Return what the degrees and masses tell of the eigenvalues."""
-    typical = level.degrees.sum() / level.masses.sum()
-    return Spectrum(float(typical), 2 * float((level.degrees / level.masses).max()))
 
 
 def iterate(level: Level, n_wanted: int, tol: float) -> Eigenpairs:
@@ -81,7 +51,8 @@ def iterate(level: Level, n_wanted: int, tol: float) -> Eigenpairs:
 class _Block:
     """Ritz vectors with a few spares, which speed up the last of those wanted.
 
-    The basis holds the vectors, then the last steps that they took, then their corrections.
+    The basis has `n_parts` parts of `n_panels` panels: the vectors, and perhaps the last steps that
+    they took. Their corrections go after those. `top` is the highest wanted Ritz value.
     """
 
     def __init__(self, level: Level, n_wanted: int) -> None:
@@ -126,7 +97,7 @@ class _Block:
                 panels.multiply(self.lanes, self.level, *parts, start, stop)
             return squares
 
-        squares = np.sum(over_rows(self.level.indptr, EDGE_NS * self.n_panels, measure), axis=0)
+        squares = np.sum(over_rows(self.level.indptr, _EDGE_NS * self.n_panels, measure), axis=0)
         return math.sqrt(squares.ravel()[: self.n_wanted].max())
 
     def precondition(self) -> None:
@@ -154,10 +125,10 @@ class _Block:
     def filter_degree(self, reduction: float, is_early: bool) -> int:
         """Return the degree of a filter toward this reduction, or zero if multigrid is cheaper."""
         cutoff = self.values[-1]
-        # In sparse products, a step of LOBPCG costs this much, and is as good as a filter of
-        # degree sqrt(bound / cutoff) / 2.
-        step_cost = 7 + 0.6 * len(self.values)
-        least = self.bound / (1.3 * step_cost) ** 2 * (5 if is_early else 1)  # values still fall
+        # A step of LOBPCG costs about this many sparse products, and gains about as much as a
+        # filter of degree sqrt(bound / cutoff). Early Ritz values still have far to fall.
+        step_cost = 9 + 0.8 * len(self.values)
+        least = self.bound / step_cost**2 * (5 if is_early else 1)
         if not least < cutoff < 0.9 * self.bound:
             return 0
         fastest, slowest = self._growth(self.values[0]), self._growth(self.top)
@@ -180,7 +151,7 @@ class _Block:
                     self._center(x)
                     self._center(before)
                 arguments = self.lanes, self.level, (2 if step else 1) / radius, center, x, before
-                over_rows(self.level.indptr, EDGE_NS, panels.chebyshev_step, *arguments)
+                over_rows(self.level.indptr, _EDGE_NS, panels.chebyshev_step, *arguments)
                 x, before = before, x
             self.basis[panel] = x
 
@@ -207,12 +178,8 @@ class _Block:
         )
 
     def _wanted(self, stack: np.ndarray) -> np.ndarray:
-        return np.hstack(
-            [
-                stack[i // self.width, :, : self.n_wanted - i]
-                for i in range(0, self.n_wanted, self.width)
-            ]
-        )
+        counts = range(self.n_wanted, 0, -self.width)
+        return np.hstack([panel[:, :count] for panel, count in zip(stack, counts, strict=False)])
 
     def _rayleigh_ritz(self, n_parts: int, is_repeat: bool = False) -> None:
         """Replace the vectors by the best in the span of the first parts, less their means."""
@@ -245,18 +212,33 @@ class _Block:
 
     def _projected(self, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return S'LS and S'MS, stacked, for the basis S less its means; and those means."""
-        size, indptr = len(basis) * self.width, self.level.indptr
+        size, n = len(basis) * self.width, basis.shape[1]
         if len(basis) < len(self.basis):
             self.known = None
         n_known = 0 if self.known is None else 2 * self.n_panels
+        row_ns = (len(basis) - n_known) * (
+            _EDGE_NS * (4 + len(self.level.indices) / n) + 0.1 * size
+        )
+        step = block_size(n, row_ns, CHUNK)
 
         def share(start: int, stop: int) -> np.ndarray:
             out, scratch = np.zeros((2, size + 1, size)), np.empty((CHUNK, 2, self.width))
-            project(self.lanes, self.level, basis, n_known, scratch, out, start, stop)
+            for first in range(start, stop, step):
+                checkpoint()
+                project(
+                    self.lanes,
+                    self.level,
+                    basis,
+                    n_known,
+                    scratch,
+                    out,
+                    first,
+                    min(first + step, stop),
+                )
             return out
 
-        edge_ns = (len(basis) - n_known) * (EDGE_NS + 0.1 * size * len(indptr) / indptr[-1])
-        sums = np.sum(over_rows(indptr, edge_ns, share), axis=0)
+        # Blocks of fewer rows would return sums that take more memory than the basis.
+        sums = np.sum(run_blocks(share, n, row_ns, multiple_of=4 * size), axis=0)
         upper, totals = sums[:, :-1], sums[1, -1]
         products = np.where(np.tri(size, dtype=bool), upper.transpose(0, 2, 1), upper)
         means = totals / self.total_mass

@@ -48,12 +48,14 @@ def weight_matrix(level: Level) -> sparse.csr_array:
 
 
 def _slabs(level: Level) -> list[tuple[int, int, int]]:
-    """Cut the rows into ranges that fit the cache, each after the lowest row that it or later need.
+    """Return (lowest, start, stop) for ranges of rows that fit the cache.
 
-    With those, two passes that depend on each other can share one trip through memory.
+    No row from `start` on has a neighbour below `lowest`. Knowing that, two passes that depend on
+    each other can share one trip through memory.
     """
     n = len(level.masses)
-    starts = np.arange(0, n, n * _SLAB_EDGES // (len(level.indices) + 8 * n) + 1)
+    n_slabs = (len(level.indices) + 8 * n) // _SLAB_EDGES
+    starts = np.arange(0, n, n // n_slabs + 1 if n_slabs > 8 else n)  # a few fit the cache whole
     lowest = np.minimum.reduceat(level.indices[:-BATCH], level.indptr[starts])
     lowest = np.minimum.accumulate(np.minimum(lowest, starts)[::-1])[::-1]
     return list(zip(lowest.tolist(), starts.tolist(), [*starts[1:].tolist(), n], strict=True))
