@@ -10,9 +10,10 @@ from fastml._algorithms.linear.quadratic import GramDescent
 from fastml.linear_model import ElasticNet, Lasso, LassoCV, LinearRegression, lasso_path
 from tests.linear.problems import awkward, each_form, table, violation
 
-# One each for the whole Gram matrix, that of a working set, and descent on columns.
 each_route = pytest.mark.parametrize(
-    ("shape", "alpha"), [((200, 12, 1), 0.05), ((60, 900, 0.2), 0.05), ((250, 900, 0.1), 0.002)]
+    ("shape", "alpha"),
+    [((200, 12, 1), 0.05), ((60, 900, 0.2), 0.05), ((250, 900, 0.1), 0.002), ((600, 480, 1), 0.01)],
+    ids=["gram", "gram of a working set", "columns of a working set", "working sets, then gram"],
 )
 
 

@@ -158,3 +158,15 @@ def test_bad_penalties_and_short_solves_are_named():
         RidgeCV([0, 1]).fit(X, y)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         Ridge(max_iter=1).fit(sparse.csr_array(X), y)
+
+
+def test_a_non_negative_fit_ends_when_it_is_exact():
+    X = sparse.random_array((60, 3000), density=0.005, rng=0)
+    y = np.random.default_rng(0).normal(size=60)
+    assert_allclose(LinearRegression(positive=True).fit(X, y).predict(X), y, atol=1e-6)
+
+
+def test_squares_that_overflow_are_named():
+    X, y, _ = table()
+    with pytest.raises(ValueError, match="overflow"):
+        Ridge().fit(X * 1e200, y)

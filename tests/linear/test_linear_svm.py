@@ -110,3 +110,8 @@ def test_machines_fitted_side_by_side_are_those_fitted_alone(loss):
     for k, factor in enumerate([1, 1, 0, 4, 1, 1, 1]):
         alone = LinearSVC(loss=loss, tol=1e-9, class_weight={True: factor}).fit(X, y == k, weights)
         assert_allclose(together.decision_function(X)[:, k], alone.decision_function(X), atol=1e-3)
+
+
+def test_a_constant_target_is_fitted_by_the_intercept():
+    X, _, _ = table(120)
+    assert_allclose(LinearSVR().fit(X, np.full(120, 2.0)).predict(X), 2, rtol=1e-4)

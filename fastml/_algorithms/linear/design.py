@@ -1,5 +1,6 @@
 """The data matrix as solvers see it: dense or sparse, behind the same few threaded products."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -119,12 +120,15 @@ class Design:
             products.add_column_moments(self.rows, start, stop, weights, sums[0], sums[1])
             return sums
 
-        return add_up(self.over_blocks(add, 2, 2 * self.n_columns))
+        sums = add_up(self.over_blocks(add, 2, 2 * self.n_columns))
+        require_squarable(sums[1].max())
+        return sums
 
     def squared_lengths(self) -> np.ndarray:
         """Return each row's squared length."""
         out = np.empty(self.n_rows)
         self.over_blocks(lambda start, stop: products.square_rows(self.rows, start, stop, out), 0.5)
+        require_squarable(out.max())
         return out
 
     def take(self, columns: np.ndarray) -> "Design":
@@ -217,6 +221,12 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     array = aligned_empty(shape, np.float64)
     array.fill(0)
     return array
+
+
+def require_squarable(sum_of_squares: float) -> None:
+    """Raise ValueError if a sum of squares of the data has overflowed."""
+    if not math.isfinite(sum_of_squares):
+        raise ValueError("X or y has values so large that their squares overflow. Rescale them.")
 
 
 def add_up(parts: list[Any]) -> Any:

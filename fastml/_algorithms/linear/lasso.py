@@ -18,6 +18,7 @@ from fastml._algorithms.linear.working_set import minimise_sparse
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_tasks
 
+_MOST_HANDED_OVER = 2000  # columns
 _STEPS_PER_FIT = 8  # about what working sets spend on one penalty, in passes
 
 
@@ -105,11 +106,11 @@ def lasso_path(
     if settings.start is not None:
         path.coefs[0] = np.maximum(settings.start[0], 0) if positive else settings.start[0]
     gram_steps = LinearObjective(design, weights, True).hessian_steps()
-    is_wide = design.n_columns > max(2 * design.n_rows, 500)
-    by_gram = not is_wide and gram_steps <= _STEPS_PER_FIT * min(path.gaps.size, 100)
-    (_follow_gram if by_gram else _follow_data)(
-        design, Y, weights, penalties, positive, settings, path
-    )
+    has_gram = gram_steps < np.inf and design.n_columns <= max(2 * design.n_rows, 500)
+    given = design, Y, weights, penalties, positive, settings, path
+    is_cheap = has_gram and gram_steps <= _STEPS_PER_FIT * min(path.gaps.size, 100)
+    if is_cheap or not _follow_data(*given, has_gram and design.n_columns <= _MOST_HANDED_OVER):
+        _follow_gram(*given)
     return path
 
 
@@ -142,13 +143,15 @@ def _follow_data(
     positive: bool,
     settings: Settings,
     path: Path,
-) -> None:
+    may_give_up: bool,
+) -> bool:
+    """Fill the path by working sets, unless they would outgrow the whole Gram matrix's cost."""
     loss, fit_intercept, tol = named_loss("squared_error"), settings.fit_intercept, settings.tol
 
-    def follow(target: int) -> None:
+    def follow(target: int) -> bool:
         y_mean = np.average(Y[:, target], weights=weights) * fit_intercept
         objective = RowLoss(design, loss, Y[:, target] - y_mean, weights, fit_intercept)
-        coef = np.append(path.coefs[0, target], 0)
+        coef, point = np.append(path.coefs[0, target], 0), None
 
         def gap(coef: np.ndarray, point: Point) -> tuple[float, float]:
             coef, slopes = coef[:-1], point.gradient[:-1] + l2 * coef[:-1]
@@ -156,20 +159,28 @@ def _follow_data(
 
         def is_optimal(coef: np.ndarray, point: Point) -> bool:
             found, value = gap(coef, point)
-            return found <= tol * value
+            return found <= tol * value or is_crowded(coef, point)
+
+        def is_crowded(coef: np.ndarray, point: Point) -> bool:
+            if not may_give_up or np.count_nonzero(coef) < coef.size / 5:
+                return False
+            return np.mean((coef != 0) | (abs(point.gradient) > l1)) > 0.5
 
         for i, (l1, l2) in enumerate(penalties):
             penalty = penalty_on(design.n_columns, l1, l2)._replace(positive=positive)
             coef, point, n_iter, converged = minimise_sparse(
-                objective, penalty, coef, tol, settings.max_iter, is_optimal=is_optimal
+                objective, penalty, coef, 0.0, settings.max_iter, is_optimal=is_optimal, point=point
             )
             intercept = y_mean + coef[-1] - design.origin @ coef[:-1]
             found = coef[:-1], intercept, gap(coef, point)[0], n_iter, converged
             for array, value in zip(path, found, strict=True):
                 array[i, target] = value
+            if is_crowded(coef, point):
+                return False
             settings.advance(1)
+        return True
 
-    run_tasks(follow, Y.shape[1])
+    return all(run_tasks(follow, Y.shape[1]))
 
 
 def least_zeroing_l1(X: Any, Y: Any, weights: Any, fit_intercept: bool, positive: bool) -> float:

@@ -117,8 +117,6 @@ def _solve_wide(design: Design, Y: Any, weights: Any, l2: Any, intercept: bool) 
     # Centring leaves one null direction, which the targets are orthogonal to.
     filled = products + roots * roots.T * (intercept * products.trace() / len(rows) / weights.sum())
     filled.flat[:: len(rows) + 1] += ridge
-    if not np.isfinite(filled.trace()):
-        raise ValueError("X has values so large that their squares overflow. Rescale it.")
     singular, rank = None, len(rows) - intercept
     if (factor := trusted_cholesky(filled)) is not None:
         coef = linalg.cho_solve((factor, False), targets).T @ rows

@@ -11,6 +11,7 @@ from fastml._algorithms.linear.design import (
     add_up,
     aligned_zeros,
     centred_design,
+    require_squarable,
 )
 from fastml._kernels.linear import gram as kernels
 from fastml._kernels.linear.rows import SPARE
@@ -97,6 +98,7 @@ def gram(design: Design, weights: np.ndarray, extra: np.ndarray | None = None) -
 
     full = np.empty((size, size))
     kernels.mirror(add_up(run_tasks(sum_part, n_tasks)), full)
+    require_squarable(full.diagonal().max())
     return full
 
 

@@ -149,4 +149,4 @@ def cholesky_solver(hessian: np.ndarray, l2: np.ndarray | float) -> Solve:
         factor, failed = dpotrf(hessian.T, lower=True, clean=False)
         if not failed and math.isfinite(factor.trace()):
             return lambda v: dpotrs(factor, v.reshape(len(factor), -1), lower=True)[0].ravel()
-    raise ValueError("X or y has values so large that their squares overflow. Rescale them.")
+    raise ValueError("The Hessian is not finite. Rescale X, y or the weights.")

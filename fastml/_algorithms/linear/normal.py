@@ -30,8 +30,6 @@ def normal_equations(found: Moments, n_columns: int, fit_intercept: bool) -> Nor
     (weight, mean, scatter), d = found, n_columns
     if not fit_intercept:
         scatter, mean = scatter + weight * np.outer(mean, mean), np.zeros_like(mean)
-    if not np.isfinite(scatter.trace()):
-        raise ValueError("X or y has values so large that their squares overflow. Rescale them.")
     return Normal(
         weight, mean[:d], mean[d:], scatter[:d, :d], scatter[:d, d:], scatter.diagonal()[d:]
     )

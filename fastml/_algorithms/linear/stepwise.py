@@ -24,10 +24,6 @@ class _Regression:
 
     def __init__(self, train: Moments, test: Moments | None = None) -> None:
         diagonal = train.scatter.diagonal()
-        if not np.isfinite(diagonal).all():
-            raise ValueError(
-                "X or y has values so large that their squares overflow. Rescale them."
-            )
         scales = np.sqrt(np.where(diagonal > 0, diagonal, 1))
         self.swept, self.weight = train.scatter / scales / scales[:, None], train.weight
         self.chosen, self.y_scatter = np.zeros(len(scales) - 1, bool), scales[-1] ** 2

@@ -59,8 +59,6 @@ def fit_machines(
     penalty = penalty_on(design.n_columns, l1, l2)
     penalty.l1[-1], penalty.l2[-1] = l1 / (bias or 1), l2 / (bias or 1) ** 2
     lengths = design.squared_lengths()
-    if not np.isfinite(lengths).all():
-        raise ValueError("X has values so large that their squares overflow. Rescale it.")
     is_dual = (
         not recipe.is_l1
         and LinearObjective(design, lengths, True).hessian_steps() > _DUAL_FROM_STEPS
@@ -93,7 +91,7 @@ def _target_scale(objective: RowLoss) -> float:
         return 1.0
     weights = objective.weights / objective.weights.sum()
     mean = weights @ objective.targets
-    return float(weights @ abs(objective.targets - mean) or abs(mean) or 1.0)
+    return float(weights @ abs(objective.targets - mean) + 1e-3 * abs(mean)) or 1.0
 
 
 class _DualDescent:

@@ -44,15 +44,17 @@ def minimise_sparse(
     max_iter: int,
     advance: Advance = silent,
     is_optimal: Callable[[np.ndarray, Point], bool] | None = None,
+    point: Point | None = None,
 ) -> Solution:
     """Minimise a `RowLoss` or `Softmax` plus the penalty from `coef`. Hold BLAS to one thread.
 
     It stops when `is_optimal` says so, or when the set holds every parameter that wants to move and
-    a step promises less than tol**2 of the value. The point returned leaves the penalty out.
+    a step promises less than tol**2 of the value. The point returned leaves the penalty out,
+    and can be passed as the `point` at `coef` for the next penalty.
     """
-    point, tol = objective.evaluate(coef), max(tol, 1e-11)
+    point, tol = point or objective.evaluate(coef), max(tol, 1e-11)
     value = point.value + penalty.value(coef)
-    accuracy = 1e-5 * value
+    accuracy, vanished = 1e-5 * value, 1e-18 * value
     for iteration in range(1, max_iter + 1):
         advance(1)
         chosen, is_complete = _working_set(objective, penalty, coef, point.gradient)
@@ -67,7 +69,7 @@ def minimise_sparse(
         if found is None:
             return Solution(coef, point, iteration, is_settled or promise <= 1e-10 * value)
         coef, point, value = found
-        if is_settled or (is_optimal is not None and is_optimal(coef, point)):
+        if is_settled or value <= vanished or (is_optimal is not None and is_optimal(coef, point)):
             return Solution(coef, point, iteration, True)
         accuracy = max(min(accuracy, promise * 1e-4), value * tol**2 / 100)
     return Solution(coef, point, max_iter, False)
@@ -92,10 +94,11 @@ def _working_set(
     excess = (-gradient if penalty.positive else abs(gradient)) - penalty.l1
     is_kept = coef != 0
     is_kept[-objective.n_outputs :] = objective.fit_intercept
-    waiting = np.flatnonzero((excess > 0) & ~is_kept)
+    # Those that nearly want to move often do once the others have.
+    waiting = np.flatnonzero((excess > -0.05 * penalty.l1) & ~is_kept)
     room = max(int(is_kept.sum()), _FIRST_SIZE)
-    is_complete = len(waiting) <= room
-    if not is_complete:
+    is_complete = bool((excess[waiting] > 0).sum() <= room)
+    if len(waiting) > room:
         waiting = waiting[np.argpartition(excess[waiting], -room)[-room:]]
     is_kept[waiting] = True
     return np.flatnonzero(is_kept), is_complete

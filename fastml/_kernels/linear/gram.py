@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from fastml._kernels.common import simd
-from fastml._kernels.linear.rows import WIDTH, Rows, copy_nonzeros, dense_values
+from fastml._kernels.linear.rows import STREAMED, WIDTH, Rows, copy_nonzeros, dense_values
 from fastml._runtime.jit import inline, kernel
 
 TILE_WIDTH = simd.LANES
@@ -28,6 +28,7 @@ def _pack_rows(
         if weights[row] > 0:
             root, first = math.sqrt(weights[row]), row * n_columns
             for column in range(0, whole, WIDTH):
+                simd.prefetch(X.data, first + column + STREAMED)
                 values = dense_values(X.data, X.origin, first, column)
                 simd.store(packed, (count, column), values * root)
             for column in range(whole, n_columns):

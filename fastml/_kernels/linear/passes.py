@@ -10,8 +10,6 @@ from fastml._kernels.linear.losses import Loss, derivatives, logistic
 from fastml._kernels.linear.rows import WIDTH, Rows, row_add, row_dot
 from fastml._runtime.jit import REORDER, inline, kernel
 
-_CHUNK = 4 * WIDTH  # rows, which stay in the cache between their two visits
-
 
 @kernel
 def loss_pass(
@@ -33,8 +31,9 @@ def loss_pass(
     weighted `slopes` and `curvatures`.
     """
     values = slope_sums = simd.splat(0.0, WIDTH)
-    for first in range(start, stop, _CHUNK):
-        last = min(first + _CHUNK, stop)
+    chunk = WIDTH if X.origin.size > 256 else 4 * WIDTH  # rows stay cached between two visits
+    for first in range(start, stop, chunk):
+        last = min(first + chunk, stop)
         for row in range(first, last):
             slopes[row] = row_dot(X, row, coef) + coef[-1] + (offsets[row] if offsets.size else 0.0)
         for row in range(first, last, WIDTH):

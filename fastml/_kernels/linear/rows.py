@@ -13,7 +13,7 @@ from fastml._runtime.jit import inline
 
 WIDTH = 8  # float64 lanes: one cache line
 SPARE = simd.LANES
-_STREAMED = 512  # elements fetched ahead of a scan that pauses after each row
+STREAMED = 512  # elements fetched ahead of a scan that pauses after each row
 
 
 class Rows(NamedTuple):
@@ -150,8 +150,8 @@ def _copy_nonzeros(
         # Only the columns are compressed, which is one instruction; the few values follow them.
         end = at
         for first in range(0, stop - start, simd.LANES):
-            simd.prefetch(X.data, start + first + _STREAMED)
-            simd.prefetch(X.data, start + first + _STREAMED + WIDTH)
+            simd.prefetch(X.data, start + first + STREAMED)
+            simd.prefetch(X.data, start + first + STREAMED + WIDTH)
             left = stop - start - first
             read = simd.convert(simd.load_first(X.data, start + first, left), np.float64)
             kept = read != simd.load_first(X.origin, first, left)
