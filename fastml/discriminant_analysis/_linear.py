@@ -174,11 +174,10 @@ class LinearDiscriminantAnalysis(
         return TiedClasses(np.asarray(self.priors_), np.asarray(self.means_), whitening)
 
     def _joint(self) -> LinearJoint:
-        coef, intercept = np.asarray(self.coef_), np.asarray(self.intercept_)
+        intercept = self.intercept_
         if len(self.classes_) == 2:  # the first class scores zero, the second its log-odds
-            coef = np.concatenate([np.zeros(coef.shape), coef])
             intercept = np.append(0.0, np.minimum(intercept, _CERTAIN))
-        return LinearJoint(coef, intercept)
+        return LinearJoint(self.coef_, intercept)
 
     @single_threaded_blas()
     def _draw(self, n_samples: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

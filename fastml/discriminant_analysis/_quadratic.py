@@ -108,7 +108,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         elif size <= self.n_features_in_ and not self.isotropic:
             cause = f"it has only {size} samples for {self.n_features_in_} features"
         else:
-            cause = f"within it, column {error.column} is constant or follows from earlier columns"
+            cause = f"within it, column {error.column} is constant or nearly follows from others"
         return np.linalg.LinAlgError(
             f"The covariance matrix of class {self.classes_[error.group]} is not full rank: "
             f"{cause}. Raise reg_param, or use LinearDiscriminantAnalysis."

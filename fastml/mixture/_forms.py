@@ -49,6 +49,6 @@ def factors_of_roots(roots: np.ndarray) -> np.ndarray:
     if roots.ndim == 2:
         return roots
     factors = roots.swapaxes(1, 2)
-    if factors.any(where=~np.tri(roots.shape[1], dtype=bool)):
+    if ((factors != 0) & ~np.tri(roots.shape[1], dtype=bool)).any():
         return factors_of_precisions(roots @ factors, "The square of precisions_cholesky_")
     return factors

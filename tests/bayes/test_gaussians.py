@@ -33,6 +33,11 @@ def test_densities_are_scipys(form, n, d, k, origin):
     assert_allclose(model.covariances(), covariances, atol=1e-10)
 
 
+def test_a_tie_goes_to_the_first_group():
+    model = Gaussians([1 / 3] * 3, [[9], [-1], [1]], np.ones((3, 1)))
+    assert_array_equal(model.likeliest(np.array([[0.0], [5.0]])), [1, 0])
+
+
 def test_a_row_whose_density_overflows_is_refused():
     model = Gaussians([0.5, 0.5], [[0], [1]], [[1], [1]])
     for method in model.likeliest, model.posteriors, model.log_evidence, model.scores:

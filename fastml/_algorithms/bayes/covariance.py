@@ -104,7 +104,7 @@ def whiten_root(root: np.ndarray, tol: float) -> Whitening:
     """Return `whiten_covariance(root' root)` without forming it, for more columns than rows."""
     scales = _deviations(np.einsum("ij,ij->j", root, root))
     root = root / scales
-    variances, mixes = np.linalg.eigh(row_products(root))
+    variances, mixes = np.linalg.eigh(row_products(root.T.copy()))
     kept = _varying(variances, tol)
     return _whitening(root.T @ (mixes[:, kept] / np.sqrt(variances[kept])), variances[kept], scales)
 

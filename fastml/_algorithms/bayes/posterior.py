@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from fastml._kernels.bayes.densities import WIDTH, to_shares
+from fastml._kernels.bayes.densities import WIDTH, find_peaks, to_shares
 from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import run_blocks
 
 _UNDERFLOW = -700.0
-_CACHED_SCORES = 1 << 15
+_CACHED_SCORES = 1 << 16
+
+Finish = Callable[[np.ndarray, int], np.ndarray]
+"""Given a block of scores and the number of its rows, returns the answers for those rows."""
 
 
 class Joint(ABC):
@@ -44,12 +47,7 @@ class Joint(ABC):
 
     def likeliest(self, X: Any) -> np.ndarray:
         """Return the most probable group of each row."""
-
-        def best(scores: np.ndarray, n_rows: int) -> np.ndarray:
-            _require_finite(scores.max(axis=0))
-            return scores[:, :n_rows].argmax(axis=0)
-
-        return self._collect(X, best, np.empty(X.shape[0], np.intp))
+        return self._collect(X, lambda s, n: _best(s)[:n], np.empty(X.shape[0], np.intp))
 
     def posteriors(self, X: Any) -> np.ndarray:
         """Return p(group | row)."""
@@ -73,9 +71,7 @@ class Joint(ABC):
         """Return log p(row)."""
         return self._collect(X, lambda s, n: normalise(s).sum(axis=0)[:n], np.empty(X.shape[0]))
 
-    def _collect(
-        self, X: Any, finish: Callable[[np.ndarray, int], np.ndarray], out: np.ndarray
-    ) -> np.ndarray:
+    def _collect(self, X: Any, finish: Finish, out: np.ndarray) -> np.ndarray:
         step = max(_CACHED_SCORES // (self.n_groups * WIDTH), 4) * WIDTH
 
         def answer(start: int, stop: int) -> None:
@@ -84,7 +80,7 @@ class Joint(ABC):
                 out[first:last] = finish(self.block(X, first, last), last - first)
 
         # Blocks go back to Python often, so they are made longer than the pool's shortest.
-        row_ns = (self.row_ns(X) + 2 * self.n_groups + 10) / 4
+        row_ns = (self.row_ns(X) + self.n_groups + 4) / 4
         run_blocks(answer, X.shape[0], row_ns, multiple_of=WIDTH)
         return out
 
@@ -96,6 +92,13 @@ def normalise(scores: np.ndarray, lowest: float = _UNDERFLOW) -> np.ndarray:
     _require_finite(totals)
     np.log(totals[1], out=totals[1])
     return totals
+
+
+def _best(scores: np.ndarray) -> np.ndarray:
+    peaks, groups = np.empty(scores.shape[1]), np.empty(scores.shape[1], np.int64)
+    find_peaks(scores, peaks, groups)
+    _require_finite(peaks)
+    return groups
 
 
 def log_of(probabilities: Any) -> np.ndarray:

@@ -92,3 +92,16 @@ def to_shares(scores: np.ndarray, lowest: float, totals: np.ndarray) -> None:
         factor = 1.0 / total
         for group in range(len(scores)):
             simd.store(scores, (group, start), simd.load(scores, (group, start), WIDTH) * factor)
+
+
+@kernel
+def find_peaks(scores: np.ndarray, peaks: np.ndarray, groups: np.ndarray) -> None:
+    """Set each row's highest score, and the first group that has it. A NaN becomes the peak."""
+    for start in range(0, scores.shape[1], WIDTH):
+        peak, best = simd.load(scores, (0, start), WIDTH), simd.splat(np.int64(0), WIDTH)
+        for group in range(1, len(scores)):
+            score = simd.load(scores, (group, start), WIDTH)
+            is_higher = (score > peak) | (score != score)
+            peak, best = simd.where(is_higher, score, peak), simd.where(is_higher, group, best)
+        simd.store(peaks, start, peak)
+        simd.store(groups, start, best)
