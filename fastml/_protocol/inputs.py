@@ -40,7 +40,8 @@ def check_features(
     or Fortran layout. The result may share memory with the user's data: never write to it.
     """
     state = vars(estimator)
-    plain = None if "feature_names_in_" in state else _plain(X, dtypes, order, allow_nan, min_rows)
+    screen = _plain_csr if accept_sparse and sparse.issparse(X) else _plain
+    plain = None if "feature_names_in_" in state else screen(X, dtypes, order, allow_nan, min_rows)
     if plain is not None and (reset or state.get("n_features_in_") == plain.shape[1]):
         if reset:
             estimator.n_features_in_ = plain.shape[1]
@@ -97,6 +98,18 @@ def _plain(
     with np.errstate(over="ignore") if X.itemsize > dtype.itemsize else nullcontext():
         X = laid_out(X, dtype, order)
     return X if _is_finite(X.ravel("K"), allow_nan) else None
+
+
+def _plain_csr(
+    X: Any, dtypes: tuple[type, ...], order: Order, allow_nan: bool, min_rows: int
+) -> Any:
+    """Return X in canonical form, if it is a CSR matrix with nothing to complain of."""
+    if X.format != "csr" or X.ndim != 2 or X.dtype not in dtypes:
+        return None
+    if X.shape[0] < min_rows or X.shape[1] == 0:
+        return None
+    X = _normalised(_screened(X, "X"), "X", order)
+    return X if _is_finite(X.data, allow_nan) else None
 
 
 def laid_out(X: np.ndarray, dtype: DTypeLike, order: Order = "C") -> np.ndarray:
