@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
@@ -52,6 +53,20 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not weights.any():
         raise ValueError("sample_weight is zero for every row; at least one must be non-zero.")
     return weights
+
+
+def class_weights(class_weight: Any, labels: Labels, weights: np.ndarray) -> np.ndarray:
+    """Return the factor on each class's rows that `class_weight` asks for."""
+    if class_weight is None:
+        return np.ones(len(labels.classes))
+    if isinstance(class_weight, str):  # "balanced"
+        totals = np.bincount(labels.codes, weights, len(labels.classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)
+    factors = compute_class_weight(class_weight, classes=labels.classes, y=labels.classes)
+    if not (np.isfinite(factors).all() and factors.min() >= 0):
+        raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
+    return factors
 
 
 def _checked(y: Any, n_rows: int, dtype: type | None, multi_output: bool) -> np.ndarray:

@@ -14,7 +14,13 @@ from sklearn.utils.validation import validate_data
 
 from fastml._protocol import inputs
 from fastml._protocol.inputs import FLOAT64, FLOATS, check_features, check_matrix
-from fastml._protocol.targets import check_label_columns, check_labels, check_targets, check_weights
+from fastml._protocol.targets import (
+    check_label_columns,
+    check_labels,
+    check_targets,
+    check_weights,
+    class_weights,
+)
 
 LAYOUTS = [np.asarray, np.asfortranarray, lambda a: a[::-1], lambda a: np.repeat(a, 2, 0)[::2]]
 
@@ -54,6 +60,22 @@ def test_the_quick_path_agrees_with_scikit_learn(X, layout, dtypes, order, nan, 
     theirs["ensure_all_finite"] = "allow-nan" if nan else True
     assert outcome(lambda model: check_features(model, X, **shared, **ours), width) == outcome(
         lambda model: validate_data(model, X, **shared, **theirs), width
+    )
+
+
+@given(
+    arrays.arrays(
+        st.sampled_from(["i8", "f4", "f8"]), arrays.array_shapes(min_dims=2, max_dims=2, min_side=0)
+    ),
+    st.sampled_from([FLOATS, FLOAT64]),
+    st.sampled_from([None, 2]),
+)
+def test_the_quick_sparse_path_agrees_with_scikit_learn(X, dtypes, width):
+    X, shared = sparse.csr_array(X), {"reset": width is None, "accept_sparse": True}
+    assert outcome(
+        lambda model: check_features(model, X, dtypes=dtypes, **shared).toarray(), width
+    ) == outcome(
+        lambda model: validate_data(model, X, dtype=list(dtypes), **shared).toarray(), width
     )
 
 
@@ -170,3 +192,11 @@ def test_bad_weights_are_refused(weights, message):
 
 def test_a_single_weight_serves_every_row():
     assert check_weights(3, 2).tolist() == [3, 3]
+
+
+def test_class_weights_count_weighted_rows():
+    labels, weights = check_labels(["a", "a", "b", "c"], 4), np.array([1, 2, 1, 0])
+    assert class_weights("balanced", labels, weights).tolist() == [2 / 3, 2, 0]
+    assert class_weights({"b": 5}, labels, weights).tolist() == [1, 5, 1]
+    with pytest.raises(ValueError, match="not negative"):
+        class_weights({"b": -1}, labels, weights)
