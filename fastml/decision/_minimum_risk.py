@@ -1,6 +1,6 @@
 """The Bayes decision rule under a loss matrix, with Chow's option to abstain."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -120,6 +120,8 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
                 f"{self.classes_.tolist()} and a column for each action; got {loss.shape}. "
                 "If the actions are not the classes, list them in actions."
             )
+        _require_order(getattr(self.loss, "index", None), self.classes_, "The rows of loss")
+        _require_order(getattr(self.loss, "columns", None), actions, "The columns of loss")
         loss = check_matrix(loss, "loss", dtypes=FLOAT64)
         if self.abstain_cost is None:
             return loss, actions
@@ -164,6 +166,7 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
             if set(priors) != set(labels):
                 raise ValueError(f"{name} must have the keys {labels}; got {list(priors)}.")
             priors = [priors[label] for label in labels]
+        _require_order(getattr(priors, "index", None), self.classes_, name)
         return check_distributions(priors, name, self.classes_.shape)
 
     @fitted
@@ -218,3 +221,10 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         if inner.classifier_tags is not None:
             tags.classifier_tags = replace(inner.classifier_tags, multi_label=False)
         return tags
+
+
+def _require_order(names: Any, labels: np.ndarray, what: str) -> None:
+    """Refuse a frame or series that has these labels in another order: it is read by position."""
+    found, wanted = list(names) if isinstance(names, Iterable) else [], labels.tolist()
+    if found != wanted and set(found) == set(wanted):
+        raise ValueError(f"{what} must be in the order {wanted}; got {found}.")

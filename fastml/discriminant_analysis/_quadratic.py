@@ -83,7 +83,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         moments = class_moments(X, codes, np.ones(len(X)), n_classes, diagonal)
         covariances = self._regularised(X, codes, moments.covariances())
         try:
-            self._factors_ = whitening_factors(covariances, self.tol)
+            self._factors_ = whitening_factors(covariances, self.tol, margin=100)
         except SingularError as error:
             raise self._singular(error, int(moments.weights[error.group])) from None
         self.means_ = moments.means

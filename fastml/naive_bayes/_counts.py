@@ -155,9 +155,10 @@ class BernoulliNB(_CountModel):
 
     def _joint(self) -> LinearJoint:
         present = np.asarray(self.feature_log_prob_)
-        absent = np.log(np.maximum(1 - np.exp(present), ALMOST_ZERO))
-        intercept = self.class_log_prior_ + absent.sum(axis=1)
-        return LinearJoint(present - absent, intercept, self._threshold())
+        absent = np.exp(present)  # then in place: for a few sparse rows, this is most of the work
+        np.log(np.maximum(np.subtract(1, absent, absent), ALMOST_ZERO, out=absent), absent)
+        intercept = self.class_log_prior_ + np.einsum("ij->i", absent)
+        return LinearJoint(np.subtract(present, absent, absent), intercept, self._threshold())
 
 
 def _stored(X: Any) -> np.ndarray:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import CountVectorizer
@@ -70,6 +71,8 @@ def test_a_pipeline_gets_its_text():
         ({"loss": np.ones((2, 3))}, "list them in actions"),
         ({"loss": [[0, 1], [1]]}, "loss must have the shape"),
         ({"loss": [[0, np.inf], [1, 0]]}, "loss contains infinity"),
+        ({"loss": pd.DataFrame(np.eye(2), ["spam", "ham"])}, "rows of loss must be in the order"),
+        ({"priors": pd.Series({"spam": 0.9, "ham": 0.1})}, "priors must be in the order"),
         ({"abstain_cost": 1, "abstain_label": "ham"}, "already a class"),
         ({"priors": [0.5, 0.6]}, "sum to 1"),
         ({"priors": {"ham": 1}}, "must have the keys"),

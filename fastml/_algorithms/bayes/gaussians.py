@@ -12,7 +12,7 @@ from fastml._runtime.memory import aligned_empty, require_memory
 from fastml._runtime.pool import checkpoint
 
 _LOG_2PI = float(np.log(2 * np.pi))
-_ROUNDING = 1e-14  # the share of a column's variance that rounding alone can leave unexplained
+_ROUNDING = 1e-15  # the share of a column's variance that rounding alone can leave unexplained
 _CALL_NS = 50_000_000
 
 
@@ -90,10 +90,11 @@ def standard_rows(
     return random.standard_normal((n_rows, n_columns)), np.arange(len(priors)).repeat(sizes)
 
 
-def whitening_factors(covariances: np.ndarray, tol: float = 0.0) -> np.ndarray:
+def whitening_factors(covariances: np.ndarray, tol: float = 0.0, margin: float = 1.0) -> np.ndarray:
     """Return the factors of each group's variances or covariance matrix, or raise SingularError.
 
-    The variance of a column given the earlier ones must exceed `tol`, or that share of its own.
+    The variance of a column given the earlier ones must exceed `tol`, or that share of its own,
+    and `margin` times what rounding can leave.
     """
     if covariances.ndim == 2:
         _require_all(covariances > 0)
@@ -105,7 +106,7 @@ def whitening_factors(covariances: np.ndarray, tol: float = 0.0) -> np.ndarray:
             raise SingularError(group, failed_at - 1)
         factors[group] = lapack.dtrtri(root, lower=False, overwrite_c=True)[0].T
     variances = covariances.diagonal(0, 1, 2)
-    least = np.maximum(tol * np.minimum(variances, 1), _ROUNDING * variances)
+    least = np.maximum(tol * np.minimum(variances, 1), margin * _ROUNDING * variances)
     _require_all(factors.diagonal(0, 1, 2) ** -2 > least)
     return factors
 

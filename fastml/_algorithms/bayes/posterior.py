@@ -111,5 +111,5 @@ def _require_finite(values: np.ndarray) -> None:
     if not np.isfinite(values).all():
         raise ValueError(
             "X has a row whose log-probability overflows in every class or component. "
-            "Look for huge values, or scale the columns."
+            "Look for huge values, or for priors that rule out every class seen so far."
         )
