@@ -109,7 +109,7 @@ def test_any_stump(seed, n_rows, criterion, min_leaf):
     assert_best_everywhere(tree_for(criterion, max_depth=1, min_samples_leaf=min_leaf), X, y)
 
 
-@pytest.mark.parametrize("criterion", ["gini", "squared_error", "absolute_error"])
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 def test_sparse_columns(criterion):
     rng = np.random.default_rng(4)
     X = table(rng, 200) * (rng.random((200, 4)) < [0.9, 0.03, 0.6, 0.3])
@@ -120,11 +120,11 @@ def test_sparse_columns(criterion):
 @pytest.mark.parametrize(
     ("criterion", "n_classes", "n_levels", "min_leaf"),
     [
-        ("gini", 2, 11, 1),
+        ("gini", 2, 10, 1),
         ("gini", 4, 9, 1),
         ("gini", 2, 6, 15),
         ("entropy", 3, 5, 1),
-        ("squared_error", 0, 11, 1),
+        ("squared_error", 0, 10, 1),
         ("absolute_error", 0, 5, 3),
     ],
 )

@@ -9,12 +9,14 @@ from fastml._kernels.common.rng import new_stream
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.tree.absolute import Medians
 from fastml._kernels.tree.categories import FEW_LEVELS, Subsets
+from fastml._kernels.tree.encode import ROW_STEP
 from fastml._kernels.tree.frontier import Frontier
 from fastml._kernels.tree.grow import grow
 from fastml._kernels.tree.monotony import Monotony
 from fastml._kernels.tree.oblique import MOST_TERMS, PROJECTION_CODES, Oblique
 from fastml._kernels.tree.records import Growth, Rules, Work
 from fastml._kernels.tree.scan import MOST_COMPARED, NARROWING
+from fastml._kernels.tree.screen import FEWEST_SCREENED, TINY_ROWS
 from fastml._kernels.tree.sparse import Sparse
 from fastml._kernels.tree.sums import COPIES
 from fastml._runtime.memory import aligned_empty
@@ -38,10 +40,11 @@ class Batch:
         if min_rows > 1 and ((weights == 1) | (weights == 0)).all():  # weights then count rows
             floors[:, 0], min_rows = np.maximum(floors[:, 0], min_rows), 1
         is_poisson = settings.criterion == "poisson"
-        self.rules = Rules(
-            settings.max_depth, settings.min_split, min_rows, settings.max_features, is_poisson
-        )
-        rows, links = np.empty(size + LANES, np.int32), np.empty((size, 3), np.int32)
+        # Screening pays with several features, and cannot try both sides for missing values.
+        is_screened = settings.max_features > FEWEST_SCREENED + 1 and not problem.has_missing
+        limits = settings.max_depth, settings.min_split, min_rows, settings.max_features
+        self.rules = Rules(*limits, is_poisson, tiny_rows=TINY_ROWS * is_screened)
+        rows, links = np.empty(size + LANES, np.int32), np.empty((size, 5), np.int32)
         self.growth = Growth(weights, floors, rows, links, np.empty(size))
         self.n_held = np.empty(len(weights), np.int64)
         self.limits = None if settings.signs is None else np.tile([-np.inf, np.inf], (size, 1))
@@ -91,6 +94,7 @@ class Builder:
         """Call the kernel `grow`, on all features unless some are given."""
         problem, settings = self.problem, self.problem.settings
         monotony = oblique = None
+        is_exhaustive = self.medians is None and self.chance is None
         if settings.signs is not None and batch.limits is not None:
             monotony = Monotony(settings.signs, batch.limits, np.empty(3))
         if self.oblique is not None:
@@ -113,7 +117,8 @@ class Builder:
             settings.criterion in ("gini", "squared_error") or None,
             settings.criterion in ("entropy", "poisson") or None,
             self.medians,
-            (self.medians is None and self.chance is None) or None,
+            is_exhaustive or None,
+            (is_exhaustive and self.sparse is self.subsets is monotony is None) or None,
             self.chance,
             monotony,
             self.subsets,
@@ -124,9 +129,13 @@ class Builder:
 
 def _work(n_rows: int, n_views: int, n_groups: int, n_planes: int, width: int, dtype: Any) -> Work:
     """Allocate for the worst case. Pages that are never touched cost nothing."""
-    n_entries, n_channels = n_views * (n_rows + n_groups) + LANES, n_groups + n_planes - 1
+    n_entries, n_channels = (
+        n_views * (n_rows + n_groups) + (TINY_ROWS + 1) * LANES,
+        n_groups + n_planes - 1,
+    )
     width = -(-width // 16) * 16 + 2 * LANES
     return Work(
+        rows=np.empty(n_rows + ROW_STEP + LANES, np.int32),
         codes=aligned_empty((n_entries,), np.int32),
         planes=np.empty((n_planes, n_entries), dtype),
         edges=np.empty((n_views, n_groups + 1), np.int64),

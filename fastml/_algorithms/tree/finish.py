@@ -32,7 +32,9 @@ def finish(problem: Problem, batch: Batch, exponent: int) -> Trees:
     links, thresholds = np.empty((most, 3), np.int32), np.empty(most)
     spans, leaves = np.empty((most, 3), np.int64), np.empty((2, most), np.int64)
     firsts, stack = np.zeros(n_trees + 1, np.int64), np.empty(problem.n_rows, np.int64)
-    pack_splits(batch.growth, batch.n_held, stack, links, thresholds, spans, leaves, firsts)
+    pack_splits(
+        batch.growth, problem.columns, batch.n_held, stack, links, thresholds, spans, leaves, firsts
+    )
     n_splits = firsts[-1]
     starts, sizes = leaves[0, : n_splits + n_trees], leaves[1, : n_splits + n_trees]
     offsets = np.zeros((n_trees + 1, 3), np.int64)
@@ -133,10 +135,8 @@ def _level_records(
     n_levels = problem.n_levels[feature]
     most = np.minimum(spans[:, 1] - spans[:, 0], n_levels).sum()
     levels, owners = np.empty(most), np.empty(most, np.int64)
-    codes, seen = np.empty(problem.n_rows, np.int32), np.full(n_levels, -1, np.int32)
-    size = list_levels(
-        problem.columns, feature, batch.growth.rows, spans, codes, seen, levels, owners
-    )
+    seen = np.full(n_levels, -1, np.int32)
+    size = list_levels(problem.columns, feature, batch.growth.rows, spans, seen, levels, owners)
     order = levels[:size].argsort()
     return owners[order], levels[order]
 

@@ -13,7 +13,7 @@ from fastml._algorithms.tree.problem import Problem
 from fastml._algorithms.tree.store import Trees
 from fastml._kernels.tree.frontier import Frontier
 from fastml._kernels.tree.grow import plant
-from fastml._kernels.tree.records import DEPTH, LEFT, NO_GAIN, SEED, SLOT, START, STOP, TREE
+from fastml._kernels.tree.records import DEPTH, NO_GAIN, SEED, SLOT, START, STOP, TREE
 from fastml._runtime.pool import available_threads, checkpoint, run_tasks
 
 _CALL_NS = 50e6  # between checks for Ctrl-C
@@ -54,7 +54,7 @@ class Grower:
         roots = np.zeros((len(seeds), 6), np.int64)
         roots[:, TREE], roots[:, SEED] = np.arange(len(seeds)), seeds
         roots[:, START] = roots[:, TREE] * self.problem.n_rows
-        roots[:, STOP], roots[:, SLOT] = roots[:, START] + batch.n_held, 3 * roots[:, START] + LEFT
+        roots[:, STOP], roots[:, SLOT] = roots[:, START] + batch.n_held, 2 * roots[:, START]
         roots = roots[batch.n_held >= batch.rules.min_split]
         if self.problem.settings.max_leaves is None:
             self._grow_subtrees(batch, self._split_largest(batch, roots))

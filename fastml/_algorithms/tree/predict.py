@@ -7,11 +7,12 @@ import numpy as np
 from fastml._algorithms.tree.nodes import leaf_values, node_numbers
 from fastml._algorithms.tree.store import Trees
 from fastml._kernels.common.csr import csr_parts
-from fastml._kernels.tree.walk import WALKERS, walk
+from fastml._kernels.tree.walk import room_for, walk
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import available_threads, run_tasks
 
 _WALK_NS = 20
+_WALKERS = 512
 _BLOCK_WALKS = 1 << 20
 _BLOCK_BYTES = 1 << 19  # of X; more rows keep a tree in the cache for longer, until they evict it
 
@@ -21,17 +22,18 @@ def _walk(trees: Trees, X: Any, *outputs: Any) -> None:
     rows = (X, None) if is_dense else (None, csr_parts(X))
     model = (
         trees.offsets,
-        trees.links,
+        trees.links.ravel(),
         trees.thresholds,
         trees.details if trees.details.size else None,
     )
 
     def walk_rows(start: int, stop: int) -> None:
-        walk(*rows, start, stop, *model, np.empty((4, WALKERS), np.int64), *outputs)
+        n_walkers = max(stop - start, min((stop - start) * len(trees), _WALKERS))
+        walk(*rows, start, stop, *model, *room_for(n_walkers), *outputs)
 
     if n_rows * len(trees) * _WALK_NS < 200_000:
         return walk_rows(0, n_rows)
-    most = max(_BLOCK_BYTES // (X[0].nbytes if is_dense else 128), WALKERS)
+    most = max(_BLOCK_BYTES // (X[0].nbytes if is_dense else 128), _WALKERS)
     most, n_threads = max(min(most, _BLOCK_WALKS // len(trees)), 1), available_threads()
     size = -(-n_rows // (-(-n_rows // (most * n_threads)) * n_threads))
     run_tasks(lambda i: walk_rows(i * size, min((i + 1) * size, n_rows)), -(-n_rows // size))

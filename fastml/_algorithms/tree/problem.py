@@ -8,6 +8,7 @@ import numpy as np
 
 from fastml._algorithms.tree.columns import encode
 from fastml._kernels.tree.grow import draw_rows
+from fastml._kernels.tree.records import MISSING
 from fastml._runtime.memory import require_memory
 
 CLASS_CRITERIA = "gini", "entropy"
@@ -59,6 +60,7 @@ class Problem:
             columns = [y[:, k] == np.arange(width)[:, None] for k, width in enumerate(widths)]
             self.targets = self.scaled_targets = np.concatenate(columns).astype(np.float64)
         self.columns, self.n_levels, self.sparse = encode(X, self.order)
+        self.has_missing = bool(self.columns.layout[:, MISSING].max() >= 0)
 
     @cached_property
     def places(self) -> np.ndarray:

@@ -30,11 +30,11 @@ class Medians(NamedTuple):
 
 
 @inline
-def rank_targets(medians: Medians, node: Node, rows: np.ndarray) -> None:
+def rank_targets(medians: Medians, work: Work, node: Node) -> None:
     """Rank each target within the node."""
     for target in range(medians.targets.shape[0]):
         for j in range(node.size):
-            medians.keys[j] = medians.targets[target, rows[node.start + j]]
+            medians.keys[j] = medians.targets[target, work.rows[j]]
         argsort(medians.keys, node.size, medians.orders)
         for rank in range(node.size):
             j = medians.orders[0, rank]

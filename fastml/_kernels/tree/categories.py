@@ -13,7 +13,7 @@ from fastml._kernels.common import simd
 from fastml._kernels.common.rng import random_below, random_unit
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.tree.absolute import scan_absolute
-from fastml._kernels.tree.encode import gather_codes
+from fastml._kernels.tree.encode import word_at
 from fastml._kernels.tree.gains import score
 from fastml._kernels.tree.ordering import argsort
 from fastml._kernels.tree.records import (
@@ -21,6 +21,8 @@ from fastml._kernels.tree.records import (
     FIRST_LEVEL,
     MISSING_RIGHT,
     NO_GAIN,
+    OFFSET,
+    WIDTH,
     Columns,
     Node,
     Rules,
@@ -174,7 +176,6 @@ def list_levels(
     feature: int,
     rows: np.ndarray,
     spans: np.ndarray,
-    codes: np.ndarray,
     seen: np.ndarray,
     levels: np.ndarray,
     owners: np.ndarray,
@@ -184,12 +185,12 @@ def list_levels(
     `seen` holds -1 for each code.
     """
     n_listed, first = 0, columns.layout[feature, FIRST_LEVEL]
+    offset, width = columns.layout[feature, OFFSET], columns.layout[feature, WIDTH]
     for span in range(spans.shape[0]):
-        size = spans[span, 1] - spans[span, 0]
-        gather_codes(columns, feature, rows, spans[span, 0], size, codes)
-        for j in range(size):
-            if seen[codes[j]] != span:
-                seen[codes[j]] = span
-                levels[n_listed], owners[n_listed] = columns.levels[first + codes[j]], span
+        for position in range(spans[span, 0], spans[span, 1]):
+            code = word_at(columns.codes, offset + rows[position] * width) & (1 << 8 * width) - 1
+            if seen[code] != span:
+                seen[code] = span
+                levels[n_listed], owners[n_listed] = columns.levels[first + code], span
                 n_listed += 1
     return n_listed

@@ -56,7 +56,7 @@ def score_cut(
         left = simd.splat(work.bases[0, 0])
         for j in range(begin, end, LANES):
             is_left = (simd.load(work.codes, j) <= cut) & (simd.iota() < end - j)
-            left = simd.where(is_left, left + simd.load(work.planes, (plane, j)), left)
+            left += simd.where(is_left, simd.load(work.planes, (plane, j)), 0)
         simd.store(work.table, (view, channel, 0), simd.full_like(left, simd.reduce_sum(left)))
     simd.store(work.cuts, 0, simd.splat(np.int32(cut)))
     return score(work, node, rules, view, 1, cut, cut + 1, bar, quadratic, logarithmic, monotony)[0]

@@ -3,9 +3,12 @@
 import numpy as np
 
 from fastml._kernels.common import simd
-from fastml._kernels.tree.records import OFFSET, WIDTH, Columns, as_int
+from fastml._kernels.common.simd import LANES
+from fastml._kernels.tree.records import OFFSET, WIDTH, Columns, Work, as_int
 from fastml._runtime.jit import inline, kernel
 
+ROW_STEP = 8
+_TRIAL = 4096
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,7 +37,9 @@ def collect_values(
             value = value if value == value else np.float64(np.inf)
             bits = simd.lane(simd.reinterpret(simd.splat(value, 1), np.uint64), 0)
             slot = as_int((bits ^ (bits >> np.uint64(32))) * _SCATTER >> np.uint64(40)) & mask
-            pick, count = as_int(recent[column, slot]), counts[column]
+            count = counts[column]
+            slot *= 4 * count < 3 * i + _TRIAL  # where few values repeat, looking costs too much
+            pick = as_int(recent[column, slot])
             if pick >= count or values[column, pick] != value:
                 pick = recent[column, slot] = count
                 values[column, count], counts[column] = value, count + 1
@@ -63,18 +68,30 @@ def rank_values(
 
 
 @inline
-def gather_codes(
-    columns: Columns, feature: int, rows: np.ndarray, start: int, size: int, codes: np.ndarray
-) -> tuple[int, int]:
-    """Copy a feature's codes for `size` rows from `start` on; return the lowest and highest."""
+def word_at(codes: np.ndarray, place: int) -> np.int32:
+    """Return the four bytes from `place` on, of which a narrow code is the lowest."""
+    return simd.lane(simd.reinterpret(simd.load(codes, place, 4), np.int32), 0)
+
+
+@inline
+def extremes(codes: np.ndarray, start: int, stop: int, mask: int) -> tuple[int, int]:
+    """Keep the bits of `mask` in a range of codes, and return the lowest and the highest."""
+    low = high = simd.splat(codes[start]) & mask
+    for j in range(start, stop, LANES):
+        some = simd.where(simd.iota() < stop - j, simd.load(codes, j) & mask, low)
+        simd.store(codes, j, some)
+        low, high = simd.minimum(some, low), simd.maximum(some, high)
+    return as_int(simd.reduce_min(low)), as_int(simd.reduce_max(high))
+
+
+@inline
+def gather_codes(columns: Columns, feature: int, work: Work, size: int) -> tuple[int, int]:
+    """Make a feature's codes those of view 0; return the lowest and the highest."""
     offset, width = columns.layout[feature, OFFSET], columns.layout[feature, WIDTH]
-    source, mask = columns.codes, (1 << 8 * width) - 1
-    low, high = mask, 0
-    for j in range(size):
-        word = simd.reinterpret(simd.load(source, offset + rows[start + j] * width, 4), np.uint32)
-        code = codes[j] = as_int(simd.lane(word, 0)) & mask
-        low, high = code if code < low else low, code if code > high else high
-    return low, high
+    for first in range(0, size, ROW_STEP):
+        for j in range(ROW_STEP):
+            work.codes[first + j] = word_at(columns.codes, offset + work.rows[first + j] * width)
+    return extremes(work.codes, 0, size, (1 << 8 * width) - 1)
 
 
 @inline

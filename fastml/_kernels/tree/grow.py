@@ -1,7 +1,9 @@
 """The builder: splits waiting nodes until its budget is spent, and can then be called again.
 
 Each option is None unless it is in use, so a fit compiles only the code that it needs. Of `labels`
-and `targets`, of `dense` and `sparse`, and of the three criteria, exactly one is given.
+and `targets`, of `dense` and `sparse`, and of the three criteria, exactly one is given. The
+search is `exhaustive` unless it is by `chance` or for `medians`, and `plain` if it is also dense
+and free of `monotony` and `subsets`.
 """
 
 from typing import Any
@@ -10,13 +12,13 @@ import numpy as np
 
 from fastml._kernels.common.rng import random_bits, random_unit
 from fastml._kernels.tree.absolute import side_median
-from fastml._kernels.tree.encode import halfway
 from fastml._kernels.tree.frontier import postpone, take_best
 from fastml._kernels.tree.monotony import pass_limits, side_mean
-from fastml._kernels.tree.node import class_node, partition, target_node
+from fastml._kernels.tree.node import class_node, load_rows, partition, target_node
 from fastml._kernels.tree.oblique import keep_plane
 from fastml._kernels.tree.records import (
-    FIRST_LEVEL,
+    ABOVE,
+    BELOW,
     LEFT,
     MISSING_RIGHT,
     NO_GAIN,
@@ -54,6 +56,7 @@ def grow(
     logarithmic: Any,
     medians: Any,
     exhaustive: Any,
+    plain: Any,
     chance: Any,
     monotony: Any,
     subsets: Any,
@@ -72,6 +75,7 @@ def grow(
         start, stop, _, _, seed, tree = waiting
         size = stop - start
         budget -= size + NODE_COST
+        load_rows(work, rows, start, size)
         if labels is not None:
             node = class_node(work, growth, rules, labels, tree, start, size)
         if targets is not None:
@@ -84,8 +88,9 @@ def grow(
                     work.planes[node.n_channels - node.n_groups, j] = 1
             stream[0] = seed
             gain, test, cut, threshold, has_missing = best_split(
-                work, node, rules, columns, rows, features, order, stream, dense, sparse,
-                quadratic, logarithmic, medians, exhaustive, chance, monotony, subsets, oblique,
+                work, node, rules, columns, features, order, stream, dense, sparse,
+                quadratic, logarithmic, medians, exhaustive, plain, chance, monotony, subsets,
+                oblique,
             )  # fmt: skip
             feature = test >> 2
             if gain + node.tolerance >= growth.floors[tree, 1]:
@@ -93,11 +98,7 @@ def grow(
                 middle = start + n_left
                 if not has_missing:  # later ones will follow the majority
                     test = test & ~MISSING_RIGHT | (2 * n_left <= size)
-                if threshold != threshold:
-                    first = columns.layout[feature, FIRST_LEVEL]
-                    threshold = halfway(
-                        columns.levels[first + below], columns.levels[first + above]
-                    )
+                growth.links[middle, BELOW], growth.links[middle, ABOVE] = below, above
                 growth.thresholds[middle], growth.links[middle, TEST] = threshold, test
                 growth.links[middle, LEFT] = growth.links[middle, RIGHT] = 0
                 if oblique is not None and feature < 0:
@@ -145,12 +146,12 @@ def _sprout(
     The smaller goes on top, so the stack grows only with the logarithm of the rows.
     """
     start, stop, depth, slot, seed, tree = parent
-    growth.links[slot // 3, slot % 3] = middle
+    growth.links[slot >> 1, LEFT + (slot & 1)] = middle
     for turn in range(2):
         side = turn ^ (middle - start < stop - middle)
         begin, end = (middle, stop) if side else (start, middle)
         stream[0] = ~seed + side
-        child = begin, end, depth + 1, 3 * middle + LEFT + side, as_int(random_bits(stream)), tree
+        child = begin, end, depth + 1, 2 * middle + side, as_int(random_bits(stream)), tree
         for field in range(len(child)):
             pending[n_pending, field] = child[field]
         n_pending += (end - begin >= rules.min_split) & (depth + 1 < rules.max_depth)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
+from fastml._kernels.tree.encode import ROW_STEP
 from fastml._kernels.tree.records import Growth, Node, Rules, Work, as_int
 from fastml._runtime.jit import inline
 
@@ -14,25 +15,29 @@ _TIED = 2.0**-42  # of the node's impurity: above rounding, far below any real d
 
 
 @inline
+def load_rows(work: Work, rows: np.ndarray, start: int, size: int) -> None:
+    """Copy a node's rows."""
+    for j in range(0, size, LANES):
+        simd.store(work.rows, j, simd.load(rows, start + j))
+    simd.store(work.rows, size, simd.splat(rows[start], ROW_STEP))
+
+
+@inline
 def class_node(
     work: Work, growth: Growth, rules: Rules, labels: np.ndarray, tree: int, start: int, size: int
 ) -> Node:
     """Describe a node whose rows, and so their labels, ascend. Its ceiling is 0 if it is pure."""
-    planes, shares = work.planes, work.shares
-    n_groups, previous, total = 0, -1, 0.0
+    rows, shares = work.rows, work.shares
+    n_groups = j = 0
     weight = squares = 0.0
-    for j in range(size):
-        row = growth.rows[start + j]
-        amount = planes[0, j] = growth.weights[tree, row]
-        if labels[row] != previous:
-            work.edges[0, n_groups], previous, total = j, labels[row], 0.0
-            n_groups += 1
-        total += amount
-        shares[n_groups - 1] = total
+    while j < size:
+        work.edges[0, n_groups], label, total = j, labels[rows[j]], work.bases[0, 0]
+        while j < size and labels[rows[j]] == label:
+            amount = work.planes[0, j] = growth.weights[tree, rows[j]]
+            total, j = total + amount, j + 1
+        shares[n_groups], n_groups = total, n_groups + 1
+        squares, weight = squares + total * weight, weight + total
     work.edges[0, n_groups] = size
-    for group in range(n_groups):
-        squares += shares[group] * weight
-        weight += shares[group]
     for group in range(n_groups):
         shares[group] /= weight
     gini = 2 * squares / weight
@@ -56,17 +61,17 @@ def target_node(
     medians: Any,
 ) -> Node:
     """Describe a node with numeric targets. Its ceiling is 0 if it is pure."""
-    planes, rows, n_targets = work.planes, growth.rows, targets.shape[0]
+    planes, rows, n_targets = work.planes, work.rows, targets.shape[0]
     squares = planes.shape[0] - 1
     weight = error = mean = scale = 0.0
     for j in range(size):
-        planes[0, j], planes[squares, j] = growth.weights[tree, rows[start + j]], 0
+        planes[0, j], planes[squares, j] = growth.weights[tree, rows[j]], 0
         weight += planes[0, j]
     for target in range(n_targets):
         # Sums are taken about a value of the node, so a pure node has no error at all.
-        origin, total = targets[target, rows[start]], 0.0
+        origin, total = targets[target, rows[0]], 0.0
         for j in range(size):
-            offset = planes[target + 1, j] = targets[target, rows[start + j]] - origin
+            offset = planes[target + 1, j] = targets[target, rows[j]] - origin
             total += planes[0, j] * offset
         center, total = total / weight, 0.0
         mean = origin + center
@@ -76,7 +81,7 @@ def target_node(
             planes[squares, j] += amount * residual
             error += amount * residual
             if logarithmic is not None:
-                amount = planes[0, j] * targets[target, rows[start + j]]
+                amount = planes[0, j] * targets[target, rows[j]]
             planes[target + 1, j] = amount
             total += amount
         work.shares[target + 1] = total / weight
@@ -102,7 +107,7 @@ def partition(
     n_left = n_right = 0
     below, above = simd.splat(np.int32(-1)), simd.splat(np.int32(2**31 - 1))
     for j in range(0, size, LANES):
-        codes, some = simd.load(work.kept, j), simd.load(rows, start + j)
+        codes, some = simd.load(work.kept, j), simd.load(work.rows, j)
         is_row = simd.iota() < size - j
         is_left, is_right = is_row & (codes <= cut), is_row & (codes > cut)
         below = simd.where(is_left, simd.maximum(codes, below), below)

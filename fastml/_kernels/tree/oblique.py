@@ -41,7 +41,6 @@ def _standardise(
     work: Work,
     node: Node,
     columns: Columns,
-    rows: np.ndarray,
     feature: int,
     term: int,
 ) -> tuple[float, float]:
@@ -49,7 +48,7 @@ def _standardise(
 
     Both are 0 for a feature that is of no use. Each value is weighted by its weight's root.
     """
-    low, high = gather_codes(columns, feature, rows, node.start, node.size, work.codes)
+    low, high = gather_codes(columns, feature, work, node.size)
     if low == high or high == columns.layout[feature, MISSING] or not oblique.is_numeric[feature]:
         return 0.0, 0.0
     values, first = oblique.values, columns.layout[feature, FIRST_LEVEL]
@@ -123,7 +122,6 @@ def project(
     work: Work,
     node: Node,
     columns: Columns,
-    rows: np.ndarray,
     features: np.ndarray,
     order: np.ndarray,
     n_drawn: int,
@@ -135,7 +133,7 @@ def project(
     chosen, values, last = oblique.chosen, oblique.values, oblique.values.shape[0] - 1
     n_terms = 0
     for place in range(n_drawn):
-        scale, merit = _standardise(oblique, work, node, columns, rows, features[order[place]], 0)
+        scale, merit = _standardise(oblique, work, node, columns, features[order[place]], 0)
         oblique.keys[place] = -merit if scale > 0 else 1.0
         n_terms += scale > 0
     n_terms = min(n_terms, last, node.size // _ROWS_PER_TERM)
@@ -145,7 +143,7 @@ def project(
     chosen[n_terms] = -1
     for term in range(n_terms):
         feature = chosen[term] = features[order[oblique.orders[0, term]]]
-        values[last, term] = _standardise(oblique, work, node, columns, rows, feature, term)[0]
+        values[last, term] = _standardise(oblique, work, node, columns, feature, term)[0]
     _discriminate(oblique, node, n_terms)
     leading = oblique.direction[0] / values[last, 0]
     for term in range(n_terms):
@@ -155,7 +153,7 @@ def project(
         values[last, j] = 0
     for term in range(n_terms):
         first = columns.layout[chosen[term], FIRST_LEVEL]
-        gather_codes(columns, chosen[term], rows, node.start, node.size, work.codes)
+        gather_codes(columns, chosen[term], work, node.size)
         for j in range(node.size):
             values[last, j] += oblique.direction[term] * columns.levels[first + work.codes[j]]
     least, most, is_finite = np.inf, -np.inf, True

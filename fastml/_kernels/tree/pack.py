@@ -4,13 +4,25 @@ import math
 
 import numpy as np
 
-from fastml._kernels.tree.records import LEFT, RIGHT, TEST, Growth, as_int
+from fastml._kernels.tree.encode import halfway
+from fastml._kernels.tree.records import (
+    ABOVE,
+    BELOW,
+    FIRST_LEVEL,
+    LEFT,
+    RIGHT,
+    TEST,
+    Columns,
+    Growth,
+    as_int,
+)
 from fastml._runtime.jit import kernel
 
 
 @kernel
 def pack_splits(
     growth: Growth,
+    columns: Columns,
     n_held: np.ndarray,
     stack: np.ndarray,
     links: np.ndarray,
@@ -37,7 +49,6 @@ def pack_splits(
             if middle:
                 links[parent, side] = n_splits - parent
                 links[n_splits, TEST] = growth.links[middle, TEST]
-                thresholds[n_splits] = growth.thresholds[middle]
                 spans[n_splits, 0], spans[n_splits, 1], spans[n_splits, 2] = start, middle, stop
                 stack[depth] = n_splits
                 parent, side, stop, depth, n_splits = (
@@ -58,6 +69,14 @@ def pack_splits(
                 stop = spans[parent, 2]
             middle = growth.links[middle, side]
         firsts[tree + 1] = n_splits
+    for split in range(n_splits):  # in a loop of its own, so that the cache misses overlap
+        middle = spans[split, 1]
+        threshold = growth.thresholds[middle]
+        if threshold != threshold:
+            first = columns.layout[links[split, TEST] >> 2, FIRST_LEVEL]
+            below, above = growth.links[middle, BELOW], growth.links[middle, ABOVE]
+            threshold = halfway(columns.levels[first + below], columns.levels[first + above])
+        thresholds[split] = threshold
 
 
 @kernel

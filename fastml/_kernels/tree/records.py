@@ -16,11 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # The fields of a split's link. TEST is `feature << 2 | DETAILED | MISSING_RIGHT`.
-TEST, LEFT, RIGHT = range(3)
+# A growing one also has the codes on either side of its cut.
+TEST, LEFT, RIGHT, BELOW, ABOVE = range(5)
 MISSING_RIGHT = 1
 DETAILED = 2  # a categorical split, or with feature -1 an oblique one
 
-# The fields of a node that waits to be split. SLOT is where its parent's link is, counted flat.
+# The fields of a node that waits to be split. SLOT is twice its parent's position, plus its side.
 START, STOP, DEPTH, SLOT, SEED, TREE = range(6)
 
 # The fields of a column's layout.
@@ -47,6 +48,7 @@ class Rules(NamedTuple):
     min_rows: int  # in a leaf; above 1 it takes the plane of ones
     max_features: int
     is_poisson: bool  # each side then needs a positive sum
+    tiny_rows: int  # nodes up to this size are screened
 
 
 class Growth(NamedTuple):
@@ -62,7 +64,7 @@ class Growth(NamedTuple):
     floors: np.ndarray  # for each tree, the least weight of a leaf and the least gain of a split
     rows: np.ndarray  # by position; ascending within a node
     links: np.ndarray
-    thresholds: np.ndarray
+    thresholds: np.ndarray  # NaN for halfway between the sides
 
 
 class Work(NamedTuple):
@@ -72,6 +74,7 @@ class Work(NamedTuple):
     further one the part of the view before it that needs a closer look.
     """
 
+    rows: np.ndarray  # the node's, and a few repeats so that they can be read in whole steps
     codes: np.ndarray  # the views, one after another
     planes: np.ndarray  # (plane, entry)
     edges: np.ndarray  # (view, group): where each group begins, and the last ends

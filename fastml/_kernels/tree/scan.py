@@ -16,10 +16,10 @@ from fastml._kernels.tree.records import NO_GAIN, Node, Rules, Work
 from fastml._kernels.tree.sums import compare, count, narrow
 from fastml._runtime.jit import inline
 
-FEW_ROWS = 48
 MOST_COMPARED = 256
-FEWEST_BUCKETS = 32
 NARROWING = 3  # each view spans at most 2 ** -NARROWING of the codes of the one before
+_FEW_ROWS = 48  # are compared, and more where more groups make histograms dearer
+_FEWEST_BUCKETS = 32
 _ORIGIN, _SHIFT, _SIZE, _NEXT = range(4)
 
 
@@ -44,27 +44,28 @@ def scan(
     best, best_cut = NO_GAIN, 0
     low, high = allowed
     view, least, most = root, lowest, high
-    few_rows = min(FEW_ROWS + 8 * (n_groups - 1), MOST_COMPARED)
+    few_rows = min(_FEW_ROWS + 8 * (n_groups - 1), MOST_COMPARED)
     most_cuts = work.cuts.size - 2 * LANES
     while True:
         begin = work.edges[view, 0]
         size, span = work.edges[view, n_groups] - begin, most - least
         origin, shift = least, 0
-        is_compared = size <= few_rows and span > LANES and span > size >> 1
-        if span >= min(2 * size, most_cuts) and span > LANES and not is_compared:
-            n_buckets = min(max(size >> 3, FEWEST_BUCKETS), most_cuts)
+        is_compared = size <= few_rows and (span <= LANES or span > size >> 1)
+        cuts_at_rows = is_compared and span > LANES
+        if not is_compared and span >= min(2 * size, most_cuts):
+            n_buckets = min(max(size >> 3, _FEWEST_BUCKETS), most_cuts)
             while span >> shift >= n_buckets - 1:
                 shift += 1
             origin -= 1 << shift
-        n_cuts = size if is_compared else span if span <= LANES else ((most - origin) >> shift) + 1
+        n_cuts = size if cuts_at_rows else span if is_compared else ((most - origin) >> shift) + 1
         for first in range(0, n_cuts, LANES):
             places = simd.iota() + first
-            if is_compared:
+            if cuts_at_rows:
                 cuts = simd.load(work.codes, begin + first)
             else:
                 cuts = ((places + 1) << shift) + (origin - 1)
             simd.store(work.cuts, first, simd.where(places < n_cuts, cuts, high))
-        if is_compared or span <= LANES:
+        if is_compared:
             compare(work, view, n_groups, node.n_channels, n_cuts)
         else:
             needs_squares = shift > 0 and node.first_scored > 0 and quadratic is not None

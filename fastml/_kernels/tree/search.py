@@ -26,6 +26,7 @@ from fastml._kernels.tree.records import (
     as_int,
 )
 from fastml._kernels.tree.scan import scan
+from fastml._kernels.tree.screen import FEWEST_SCREENED, screen
 from fastml._kernels.tree.sparse import gather_sparse, index_node, spread_view
 from fastml._runtime.jit import inline
 
@@ -36,7 +37,6 @@ def best_split(
     node: Node,
     rules: Rules,
     columns: Columns,
-    rows: np.ndarray,
     features: np.ndarray,
     order: np.ndarray,
     stream: np.ndarray,
@@ -46,6 +46,7 @@ def best_split(
     logarithmic: Any,
     medians: Any,
     exhaustive: Any,
+    plain: Any,
     chance: Any,
     monotony: Any,
     subsets: Any,
@@ -60,28 +61,40 @@ def best_split(
     if quadratic is None:
         ceiling = -1.0 if node.size == 2 else np.inf  # two rows part in just one way
     if sparse is not None:
-        index_node(sparse, work, node, rows, rules.max_features)
+        index_node(sparse, work, node, rules.max_features)
     if medians is not None:
-        rank_targets(medians, node, rows)
+        rank_targets(medians, work, node)
     salt = random_bits(stream)
-    n_drawn, has_varied = 0, False
+    n_drawn, n_shuffled, has_varied = 0, 0, False
     n_features = features.size if oblique is None else features.size + 1
     while n_drawn < n_features and best.gain < ceiling:
         feature, root, low, high, missing = -1, 0, 0, 0, -1
         if n_drawn < features.size and (n_drawn < rules.max_features or not has_varied):
-            pick = n_drawn + random_below(stream, features.size - n_drawn)
-            order[n_drawn], order[pick] = order[pick], order[n_drawn]
-            feature = as_int(features[order[n_drawn]])
+            n_next = 1
+            if plain is not None and 2 < node.size <= rules.tiny_rows:
+                n_left = min(rules.max_features, features.size) - n_drawn
+                n_next = min(n_left, LANES) if n_left >= FEWEST_SCREENED else 1
+            while n_shuffled < min(n_drawn + n_next + 1, features.size):  # one ahead, for latency
+                pick = n_shuffled + random_below(stream, features.size - n_shuffled)
+                order[n_shuffled], order[pick] = order[pick], order[n_shuffled]
+                n_shuffled += 1
+            place = n_drawn
+            if plain is not None and n_next > 1:
+                place += screen(
+                    work, node, rules, columns, features, order, n_drawn, n_next,
+                    best.gain + node.tolerance, quadratic, logarithmic,
+                )  # fmt: skip
+            feature = as_int(features[order[place]])
             missing = columns.layout[feature, MISSING]
-            n_drawn += 1
+            n_drawn += n_next
             if dense is not None:
-                low, high = gather_codes(columns, feature, rows, node.start, node.size, work.codes)
+                low, high = gather_codes(columns, feature, work, node.size)
             if sparse is not None:
-                root, low, high = gather_sparse(sparse, work, node, rows, feature, medians)
+                root, low, high = gather_sparse(sparse, work, node, feature, medians)
         else:
             n_features = 0
             if oblique is not None:
-                low, high = project(oblique, work, node, columns, rows, features, order, n_drawn)
+                low, high = project(oblique, work, node, columns, features, order, n_drawn)
         if low == high:
             continue
         has_varied, has_missing = True, high == missing
@@ -126,9 +139,9 @@ def best_split(
                 for j in range(0, node.size, LANES):
                     simd.store(work.kept, j, simd.load(work.codes, j))
 
-    for place in range(n_drawn):
+    for place in range(n_shuffled):
         moved = order[place]
-        order[moved if moved >= n_drawn else place] = moved
+        order[moved if moved >= n_shuffled else place] = moved
         order[place] = place
     return best
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._kernels.common.csr import Csr
+from fastml._kernels.tree.encode import extremes
 from fastml._kernels.tree.records import Node, Work, as_int
 from fastml._runtime.jit import inline
 
@@ -26,7 +27,7 @@ class Sparse(NamedTuple):
 
 
 @inline
-def index_node(sparse: Sparse, work: Work, node: Node, rows: np.ndarray, n_drawn: int) -> None:
+def index_node(sparse: Sparse, work: Work, node: Node, n_drawn: int) -> None:
     """Prepare for searching a node. If that is cheap, note which features it holds at all."""
     indptr, indices, n_entries = sparse.by_row.indptr, sparse.by_row.indices, 0
     for group in range(node.n_groups):
@@ -36,20 +37,20 @@ def index_node(sparse: Sparse, work: Work, node: Node, rows: np.ndarray, n_drawn
                 total += work.planes[plane, j]
             sparse.totals[group, plane] = total
     for j in range(node.size):
-        row = rows[node.start + j]
+        row = work.rows[j]
         sparse.places[row] = j
         n_entries += indptr[row + 1] - indptr[row]
     sparse.state[_SKIPS_BELOW] = 0
     if 2 * n_entries < n_drawn * (indices.size / sparse.stamps.size):
         stamp = sparse.state[_STAMP] = sparse.state[_SKIPS_BELOW] = sparse.state[_STAMP] + 1
         for j in range(node.size):
-            row = rows[node.start + j]
+            row = work.rows[j]
             for entry in range(indptr[row], indptr[row + 1]):
                 sparse.stamps[indices[entry]] = stamp
 
 
 @inline
-def _find_entries(sparse: Sparse, node: Node, rows: np.ndarray, feature: int) -> int:
+def _find_entries(sparse: Sparse, work: Work, node: Node, feature: int) -> int:
     """List a column's entries within the node, in the node's order, and return how many."""
     indptr, holders, codes = sparse.by_column
     begin, end, found, n_found = indptr[feature], indptr[feature + 1], sparse.found, 0
@@ -57,10 +58,10 @@ def _find_entries(sparse: Sparse, node: Node, rows: np.ndarray, feature: int) ->
         for entry in range(begin, end):
             place = min(sparse.places[holders[entry]], node.size - 1)
             found[n_found, 0], found[n_found, 1] = place, codes[entry]
-            n_found += rows[node.start + place] == holders[entry]
+            n_found += work.rows[place] == holders[entry]
         return n_found
     for place in range(node.size):
-        row, entry, span = rows[node.start + place], as_int(begin), as_int(end - begin)
+        row, entry, span = work.rows[place], as_int(begin), as_int(end - begin)
         while span > 1:
             half = span >> 1
             entry += half * (holders[entry + half] <= row)
@@ -72,12 +73,12 @@ def _find_entries(sparse: Sparse, node: Node, rows: np.ndarray, feature: int) ->
 
 @inline
 def gather_sparse(
-    sparse: Sparse, work: Work, node: Node, rows: np.ndarray, feature: int, medians: Any
+    sparse: Sparse, work: Work, node: Node, feature: int, medians: Any
 ) -> tuple[int, int, int]:
     """Lay out a feature for searching; return its view, and its lowest and highest code."""
     if sparse.stamps[feature] < sparse.state[_SKIPS_BELOW]:
         return 0, 0, 0
-    n_found = sparse.state[_N_FOUND] = _find_entries(sparse, node, rows, feature)
+    n_found = sparse.state[_N_FOUND] = _find_entries(sparse, work, node, feature)
     if n_found == 0:
         return 0, 0, 0
     codes, planes, found = work.codes, work.planes, sparse.found
@@ -98,9 +99,7 @@ def gather_sparse(
         codes[zeros] = sparse.zero
         end = zeros + (last - first < work.edges[0, group + 1] - work.edges[0, group])
         work.edges[1, group + 1] = end
-    low = high = as_int(codes[node.size])
-    for j in range(node.size, end):
-        low, high = min(low, codes[j]), max(high, codes[j])
+    low, high = extremes(codes, node.size, end, -1)
     if medians is not None:  # which do not come from sums
         spread_view(sparse, work, node)
     return 1, low, high

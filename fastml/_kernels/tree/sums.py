@@ -4,7 +4,8 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
-from fastml._kernels.tree.records import Work, as_int
+from fastml._kernels.tree.encode import extremes
+from fastml._kernels.tree.records import Work
 from fastml._runtime.jit import inline
 
 COPIES = 4  # of a crowded histogram, so that equal codes in a row do not wait for each other
@@ -28,7 +29,7 @@ def compare(work: Work, view: int, n_groups: int, n_channels: int, n_cuts: int) 
             begin, end, plane = channel_span(work.edges, view, n_groups, channel)
             left = simd.splat(work.bases[view, channel])
             for j in range(begin, end):
-                left = simd.where(cuts >= codes[j], left + planes[plane, j], left)
+                left += simd.where(cuts >= codes[j], simd.splat(planes[plane, j]), 0)
             simd.store(work.table, (view, channel, first), left)
 
 
@@ -75,10 +76,8 @@ def narrow(work: Work, view: int, n_groups: int, low: int, high: int) -> tuple[i
             simd.store(picked, n_picked, simd.compress(places, is_inside))
             n_picked += simd.count(is_inside)
         edges[view + 1, group + 1] = first + n_picked
-    low, high = high, low
     for j in range(n_picked):
-        code = codes[first + j] = as_int(codes[picked[j]])
-        low, high = code if code < low else low, code if code > high else high
+        codes[first + j] = codes[picked[j]]
         for plane in range(planes.shape[0]):
             planes[plane, first + j] = planes[plane, picked[j]]
-    return low, high
+    return extremes(codes, first, first + n_picked, -1)

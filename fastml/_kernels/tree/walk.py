@@ -1,20 +1,29 @@
 """The predictor of trees, forests and boosting.
 
-Many walkers, each a row in a tree, take one step in turn, and those that reach a leaf drop out.
-No branch depends on the data and their loads overlap, whether the walkers are many rows in one
-tree or one row in many trees.
+A walker is a row in a tree. While many walkers share a node they are parted together, by vectors.
+After that each takes one step in turn, and those that reach a leaf drop out. No branch then depends
+on the data and their loads overlap, whether they are many rows in one tree or one row in many.
 """
 
 from typing import Any
 
 import numpy as np
 
-from fastml._kernels.tree.records import DETAILED, LEFT, MISSING_RIGHT, TEST, as_int
+from fastml._kernels.common import simd
+from fastml._kernels.common.simd import LANES
+from fastml._kernels.tree.records import DETAILED, LEFT, MISSING_RIGHT, RIGHT, TEST, as_int
 from fastml._runtime.jit import inline, kernel
 
-WALKERS = 512
+_CROWD = 16  # the fewest walkers that are parted together
+_DEEPEST_CROWD = 64
 SPLITS, ENTRIES, DETAILS = range(3)  # the columns of `offsets`
-_ROW, _TREE, _SPLIT, _ACTIVE = range(4)
+
+
+def room_for(n_walkers: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the scratch space in which `walk` moves this many walkers at a time."""
+    return np.empty((8, max(n_walkers + LANES, _DEEPEST_CROWD)), np.int32), np.empty(
+        n_walkers + LANES
+    )
 
 
 @inline
@@ -60,6 +69,34 @@ def _detailed_side(
     return missing_side if projection != projection else as_int(projection > details[at + 1])
 
 
+@inline
+def _part_crowd(
+    dense: Any,
+    sparse: Any,
+    test: int,
+    threshold: float,
+    rows: np.ndarray,
+    begin: int,
+    end: int,
+    tested: np.ndarray,
+    spare: np.ndarray,
+) -> int:
+    """Move those of rows[begin:end] that go left to the front, and return where they end."""
+    for j in range(begin, end):
+        tested[j] = _value(dense, sparse, rows[j], test >> 2)
+    middle, n_right = begin, 0
+    for j in range(begin, end, LANES):
+        some, values, is_row = simd.load(rows, j), simd.load(tested, j), simd.iota() < end - j
+        is_right = ~(values <= threshold) if test & MISSING_RIGHT else values > threshold
+        simd.store_first(rows, middle, end - j, simd.compress(some, is_row & ~is_right))
+        simd.store(spare, n_right, simd.compress(some, is_row & is_right))
+        middle += simd.count(is_row & ~is_right)
+        n_right += simd.count(is_row & is_right)
+    for j in range(0, n_right, LANES):
+        simd.store_first(rows, middle + j, n_right - j, simd.load(spare, j))
+    return middle
+
+
 @kernel
 def walk(
     dense: Any,
@@ -71,6 +108,7 @@ def walk(
     thresholds: np.ndarray,
     details: Any,
     walkers: np.ndarray,
+    tested: np.ndarray,
     leaves: Any,
     values: Any,
     ends: Any,
@@ -78,44 +116,78 @@ def walk(
     shares: Any,
     sums: Any,
 ) -> None:
-    """Send rows start to stop down the trees of `offsets`.
+    """Send rows start to stop down the trees of `offsets`, whose `links` are flattened.
 
     Sets leaves[tree, row], or adds to sums[row] either the leaves' `values` or the `shares` of
     their `classes`. Trees are added in order, so sums do not depend on how rows are blocked.
     """
     n_trees, tree, row = offsets.shape[0] - 1, 0, start
+    owners, numbers = walkers[0], walkers[1]  # each walker's tree, and in the end its leaf
+    # Those on their way: their number, their row, the last split, and the link taken from it.
+    active, rows, at, steps = walkers[2], walkers[3], walkers[4], walkers[5]
+    arrived, reached = walkers[6], walkers[7]
+    most = tested.size - LANES
     while tree < n_trees:
-        n_walkers = n_active = 0
-        while n_walkers < WALKERS and tree < n_trees:
-            root = offsets[tree, SPLITS]
-            is_split = offsets[tree + 1, SPLITS] > root
-            walkers[_ROW, n_walkers], walkers[_TREE, n_walkers] = row, tree
-            walkers[_SPLIT, n_walkers] = root if is_split else ~0
-            walkers[_ACTIVE, n_active] = n_walkers
-            n_walkers, n_active, row = n_walkers + 1, n_active + is_split, row + 1
+        first_tree, first_row, n_walkers = tree, row, 0
+        while n_walkers < most and tree < n_trees:
+            begin, end = n_walkers, min(n_walkers + stop - row, most)
+            for j in range(begin, end, LANES):
+                simd.store(rows, j, simd.iota() + (row + j - begin))
+                simd.store(owners, j, simd.splat(np.int32(tree)))
+            split, depth, shift = offsets[tree, SPLITS] - 1, 0, begin - row
+            step = 1 if offsets[tree + 1, SPLITS] > split + 1 else ~0
+            n_walkers, row = end, end - shift
+            while begin < n_walkers:  # `arrived` and `reached` serve as a stack here
+                is_crowd = step > 0 and end - begin >= _CROWD and depth < _DEEPEST_CROWD
+                if is_crowd and not links[3 * (split + step) + TEST] & DETAILED:
+                    split += step
+                    arrived[depth], reached[depth], depth = split, end, depth + 1
+                    test, step = links[3 * split + TEST], links[3 * split + LEFT]
+                    end = _part_crowd(
+                        dense, sparse, test, thresholds[split], rows, begin, end, tested, numbers
+                    )
+                    continue
+                for j in range(begin, end, LANES):
+                    simd.store(active, j, simd.load(rows, j) + shift)
+                    simd.store(at, j, simd.splat(np.int32(split)))
+                    simd.store(steps, j, simd.splat(np.int32(step)))
+                begin = end
+                if depth:
+                    split, end, depth = arrived[depth - 1], reached[depth - 1], depth - 1
+                    step = links[3 * split + RIGHT]
             if row == stop:
                 tree, row = tree + 1, start
 
+        n_active, n_arrived = n_walkers, 0
         while n_active:
-            n_stepping, n_active = n_active, 0
-            for turn in range(n_stepping):
-                walker = walkers[_ACTIVE, turn]
-                split, own_row = walkers[_SPLIT, walker], walkers[_ROW, walker]
-                test, threshold = links[split, TEST], thresholds[split]
+            n_stepped, n_active = n_active, 0
+            for j in range(0, n_stepped, LANES):
+                link, who = simd.load(steps, j), simd.load(active, j)
+                is_walker = simd.iota() < n_stepped - j
+                goes_on, has_arrived = is_walker & (link > 0), is_walker & (link < 0)
+                simd.store(at, n_active, simd.compress(simd.load(at, j) + link, goes_on))
+                simd.store(rows, n_active, simd.compress(simd.load(rows, j), goes_on))
+                simd.store(active, n_active, simd.compress(who, goes_on))
+                simd.store(arrived, n_arrived, simd.compress(who, has_arrived))
+                simd.store(reached, n_arrived, simd.compress(~link, has_arrived))
+                n_active += simd.count(goes_on)
+                n_arrived += simd.count(has_arrived)
+            for turn in range(n_active):
+                split = at[turn]
+                test, threshold = links[3 * split + TEST], thresholds[split]
                 if details is not None and test & DETAILED:
-                    at = offsets[walkers[_TREE, walker], DETAILS] + as_int(threshold)
-                    side = _detailed_side(dense, sparse, own_row, test, details, at)
+                    record = offsets[owners[active[turn]], DETAILS] + as_int(threshold)
+                    side = _detailed_side(dense, sparse, rows[turn], test, details, record)
                 else:
-                    value = _value(dense, sparse, own_row, test >> 2)
+                    value = _value(dense, sparse, rows[turn], test >> 2)
                     side = (value > threshold) | (test & (value != value))
-                child = links[split, LEFT + side]
-                walkers[_SPLIT, walker] = child + (split & ~(child >> 63))
-                walkers[_ACTIVE, n_active] = walker
-                n_active += child > 0
+                steps[turn] = links[3 * split + LEFT + side]
+        for j in range(n_arrived):
+            numbers[arrived[j]] = reached[j]
 
         for walker in range(n_walkers):
-            own_row, own_tree = walkers[_ROW, walker], walkers[_TREE, walker]
-            number = ~walkers[_SPLIT, walker]
+            own_tree, number = owners[walker], numbers[walker]
+            own_row = first_row + walker - (own_tree - first_tree) * (stop - start)
             leaf = offsets[own_tree, SPLITS] + own_tree + number
             if leaves is not None:
                 leaves[own_tree, own_row] = number
@@ -123,6 +195,6 @@ def walk(
                 for output in range(values.shape[1]):
                     sums[own_row, output] += values[leaf, output]
             if shares is not None:
-                first = offsets[own_tree, ENTRIES]
-                for entry in range(first + (ends[leaf - 1] if number else 0), first + ends[leaf]):
+                first, before = offsets[own_tree, ENTRIES], ends[leaf - (number > 0)] * (number > 0)
+                for entry in range(first + before, first + ends[leaf]):
                     sums[own_row, classes[entry]] += shares[entry]
