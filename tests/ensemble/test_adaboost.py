@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble as sklearn_ensemble
 from sklearn.datasets import make_friedman1
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 from fastml.ensemble import AdaBoostClassifier, AdaBoostRegressor
 
@@ -50,9 +52,9 @@ def test_a_learner_no_better_than_chance_is_refused():
 
 
 def test_a_learner_without_weights_gets_resampled_rows():
-    model = AdaBoostClassifier(KNeighborsClassifier(15), n_estimators=10, random_state=0)
+    model = AdaBoostClassifier(make_pipeline(DecisionTreeClassifier(max_depth=1)), random_state=0)
     scores = list(model.fit(pd.DataFrame(X), Y > 14).staged_score(pd.DataFrame(X), Y > 14))
-    assert scores[-1] > scores[0] + 0.04
+    assert scores[-1] > scores[0] + 0.1
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,8 @@ NAMES = ["$x_{$", 'a "b"\\N', "<b>&amp;", "plain"]
 @pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
 @pytest.mark.parametrize("options", [{}, {"max_depth": 1, "show_weights": True, "spacing": 2}])
 def test_the_text_is_scikit_learns(kind, options):
-    model = kind(random_state=0).fit(X, Y)
-    assert export_text(model, **options) == sklearn_tree.export_text.__wrapped__(model, **options)
+    ours, theirs = (k().fit(X[:, 3:], Y) for k in (kind, getattr(sklearn_tree, kind.__name__)))
+    assert export_text(ours, **options) == sklearn_tree.export_text(theirs, **options)
 
 
 def test_names_stay_text_in_graphviz(tmp_path):

@@ -48,6 +48,7 @@ def test_the_rules_of_growth_give_scikit_learns_tree(params):
         for kind in (DecisionTreeRegressor, sklearn_tree.DecisionTreeRegressor)
     )
     assert_allclose(ours.predict(X), theirs.predict(X))
+    assert ours.tree_.needs_float64.size == 0
     assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())
     assert_allclose(ours.feature_importances_, theirs.feature_importances_)
     for name in "impurity", "value", "n_node_samples", "threshold":
@@ -92,6 +93,7 @@ def test_a_stump_parts_any_two_floats(column):
     y = np.arange(400) >= 173
     model = DecisionTreeClassifier(max_depth=1).fit(column[:, None], y)
     assert_array_equal(model.predict(column[:, None]), y)
+    assert model.tree_.needs_float64.tolist() == [0]
 
 
 @pytest.mark.parametrize(("scale", "weight"), [(1e-200, 1), (1e200, 1), (1, 1e-250), (1, 1e250)])

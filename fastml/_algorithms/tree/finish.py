@@ -22,7 +22,7 @@ from fastml._kernels.tree.categories import list_levels
 from fastml._kernels.tree.monotony import find_limits
 from fastml._kernels.tree.pack import pack_splits, summarise_labels, summarise_targets
 from fastml._kernels.tree.records import MISSING_RIGHT, TEST
-from fastml._kernels.tree.walk import DETAILS, ENTRIES, SPLITS
+from fastml._kernels.tree.walk import DETAILS, ENTRIES, FINE, SPLITS
 from fastml._runtime.pool import checkpoint
 
 
@@ -32,13 +32,15 @@ def finish(problem: Problem, batch: Batch, exponent: int) -> Trees:
     links, thresholds = np.empty((most, 3), np.int32), np.empty(most)
     spans, leaves = np.empty((most, 3), np.int64), np.empty((2, most), np.int64)
     firsts, stack = np.zeros(n_trees + 1, np.int64), np.empty(problem.n_rows, np.int64)
-    pack_splits(
-        batch.growth, problem.columns, batch.n_held, stack, links, thresholds, spans, leaves, firsts
-    )
+    is_fine = np.empty(most, bool)
+    outputs = links, thresholds, is_fine, spans, leaves, firsts
+    pack_splits(batch.growth, problem.columns, batch.n_held, stack, *outputs)
     n_splits = firsts[-1]
     starts, sizes = leaves[0, : n_splits + n_trees], leaves[1, : n_splits + n_trees]
-    offsets = np.zeros((n_trees + 1, 3), np.int64)
+    offsets = np.zeros((n_trees + 1, 4), np.int64)
     offsets[:, SPLITS] = firsts
+    fine = np.flatnonzero(is_fine[:n_splits])
+    offsets[:, FINE] = fine.searchsorted(firsts)
 
     weights, contents = _summarise(problem, batch, starts, sizes)
     trees = Trees(
@@ -49,6 +51,7 @@ def finish(problem: Problem, batch: Batch, exponent: int) -> Trees:
         links[:n_splits].copy(),
         thresholds[:n_splits].copy(),
         np.empty(0),
+        links[fine, TEST] >> 2,
         compact(sizes),
         compact(np.ldexp(weights, exponent) if exponent else weights),
         **contents,

@@ -142,10 +142,10 @@ def compress(nodes: Nodes, like: Trees, is_cut: np.ndarray | None = None) -> Tre
         contents["inner"] = np.column_stack([nodes.impurities[splits], nodes.values[splits]])
     if like.inner is not None or like.values is not None:
         contents["impurities"] = nodes.impurities[leaves]
-    lengths = len(splits), len(contents.get("shares", ())), len(like.details)
+    lengths = len(splits), len(contents.get("shares", ())), len(like.details), len(like.fine)
     return replace(
         like,
-        offsets=np.array([(0, 0, 0), lengths], np.int64),
+        offsets=np.array([(0, 0, 0, 0), lengths], np.int64),
         links=links,
         thresholds=nodes.thresholds[splits],
         sizes=compact(nodes.sizes[leaves]),

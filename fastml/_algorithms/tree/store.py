@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from fastml._kernels.tree.records import DETAILED, TEST
-from fastml._kernels.tree.walk import DETAILS, ENTRIES, SPLITS
+from fastml._kernels.tree.walk import DETAILS, ENTRIES, FINE, SPLITS
 from fastml._runtime.memory import require_int32
 from fastml._runtime.pool import run_tasks
 
-_LEAVES = 3
+_LEAVES = 4
 # What each array has a line for.
 _LINES = {
     "links": SPLITS,
     "thresholds": SPLITS,
     "inner": SPLITS,
     "details": DETAILS,
+    "fine": FINE,
     "sizes": _LEAVES,
     "weights": _LEAVES,
     "values": _LEAVES,
@@ -38,10 +39,11 @@ class Trees:
     criterion: str
     n_features: int
     widths: tuple[int, ...]  # each output's number of classes; 1 in regression
-    offsets: np.ndarray  # (tree + 1, 3): where a tree's splits, class entries and details begin
+    offsets: np.ndarray  # (tree + 1, 4): where a tree's splits, classes, details and fine begin
     links: np.ndarray  # (split, 3): the test, and each child as a distance, or ~leaf
     thresholds: np.ndarray  # for a categorical or oblique split, where its details begin
     details: np.ndarray
+    fine: np.ndarray  # the feature of each split that was finer than float32 can follow
     sizes: np.ndarray  # of the leaves, in rows
     weights: np.ndarray
     # Regression: each leaf's outputs.

@@ -87,6 +87,11 @@ class Tree:
         """The most classes of any output."""
         return max(self.stored.widths)
 
+    @property
+    def needs_float64(self) -> np.ndarray:
+        """The features with a split, as grown, that rounding to float32 would move a row across."""
+        return np.unique(self.stored.fine)
+
     def compute_node_depths(self) -> np.ndarray:
         """Return the number of nodes on the path to each node, itself included."""
         return depths(self.nodes.right) + 1

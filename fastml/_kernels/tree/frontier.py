@@ -39,8 +39,10 @@ def take_best(frontier: Frontier) -> int:
     counts[0] -= 1
     counts[1] -= 1
     best, moved, place = heap[0], heap[counts[0]], 0
-    while (child := 2 * place + 1) < counts[0]:
-        child += child + 1 < counts[0] and gains[heap[child + 1]] > gains[heap[child]]
+    while 2 * place + 1 < counts[0]:
+        child, sibling = 2 * place + 1, min(2 * place + 2, counts[0] - 1)
+        if gains[heap[sibling]] > gains[heap[child]]:
+            child = sibling
         if gains[heap[child]] <= gains[moved]:
             break
         heap[place], place = heap[child], child

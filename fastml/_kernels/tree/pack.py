@@ -8,6 +8,7 @@ from fastml._kernels.tree.encode import halfway
 from fastml._kernels.tree.records import (
     ABOVE,
     BELOW,
+    DETAILED,
     FIRST_LEVEL,
     LEFT,
     RIGHT,
@@ -27,6 +28,7 @@ def pack_splits(
     stack: np.ndarray,
     links: np.ndarray,
     thresholds: np.ndarray,
+    is_fine: np.ndarray,
     spans: np.ndarray,
     leaves: np.ndarray,
     firsts: np.ndarray,
@@ -34,7 +36,8 @@ def pack_splits(
     """List each tree's splits in preorder, and the start and size of its leaves from the left.
 
     A split's span is the start, middle and stop of its rows. Tree t holds n_held[t] rows, and
-    firsts[t + 1] is set to the number of splits up to its end.
+    firsts[t + 1] is set to the number of splits up to its end. A split `is_fine` if its nearest
+    values would not both stay on their sides once rounded to float32.
     """
     n_splits = n_leaves = 0
     for tree in range(n_held.size):
@@ -71,11 +74,15 @@ def pack_splits(
         firsts[tree + 1] = n_splits
     for split in range(n_splits):  # in a loop of its own, so that the cache misses overlap
         middle = spans[split, 1]
-        threshold = growth.thresholds[middle]
-        if threshold != threshold:
-            first = columns.layout[links[split, TEST] >> 2, FIRST_LEVEL]
-            below, above = growth.links[middle, BELOW], growth.links[middle, ABOVE]
-            threshold = halfway(columns.levels[first + below], columns.levels[first + above])
+        threshold, test = growth.thresholds[middle], links[split, TEST]
+        is_fine[split] = False
+        if not test & DETAILED:
+            first = columns.layout[test >> 2, FIRST_LEVEL]
+            below = columns.levels[first + growth.links[middle, BELOW]]
+            above = columns.levels[first + growth.links[middle, ABOVE]]
+            threshold = halfway(below, above) if threshold != threshold else threshold
+            is_above = (threshold < np.float32(above)) | (above == np.inf)
+            is_fine[split] = not (is_above & (np.float32(below) <= threshold))
         thresholds[split] = threshold
 
 

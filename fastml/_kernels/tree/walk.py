@@ -16,7 +16,7 @@ from fastml._runtime.jit import inline, kernel
 
 _CROWD = 16  # the fewest walkers that are parted together
 _DEEPEST_CROWD = 64
-SPLITS, ENTRIES, DETAILS = range(3)  # the columns of `offsets`
+SPLITS, ENTRIES, DETAILS, FINE = range(4)  # the columns of `offsets`
 
 
 def room_for(n_walkers: int) -> tuple[np.ndarray, np.ndarray]:
