@@ -6,11 +6,17 @@ import numpy as np
 from scipy import sparse
 
 from fastml._algorithms.linear.design import linear_scores
-from fastml._protocol.ecosystem import ClassifierMixin, RegressorMixin, Tags, compute_class_weight
+from fastml._protocol.ecosystem import ClassifierMixin, RegressorMixin, Tags
 from fastml._protocol.estimator import Estimator, fitted, warn_not_converged
 from fastml._protocol.inputs import check_features
 from fastml._protocol.state import require, require_csr
-from fastml._protocol.targets import Labels, check_labels, check_targets, check_weights
+from fastml._protocol.targets import (
+    Labels,
+    check_labels,
+    check_targets,
+    check_weights,
+    class_weights,
+)
 
 
 class LinearModel(Estimator):
@@ -173,17 +179,3 @@ def require_two_classes(estimator: object, labels: Labels, weights: np.ndarray) 
             f"{type(estimator).__name__} needs at least 2 classes, but the rows of non-zero weight "
             f"hold only one class or none: {labels.classes[present].tolist()}."
         )
-
-
-def class_weights(class_weight: Any, labels: Labels, weights: np.ndarray) -> np.ndarray:
-    """Return the factor on each class's rows that `class_weight` asks for."""
-    if class_weight is None:
-        return np.ones(len(labels.classes))
-    if isinstance(class_weight, str):
-        totals = np.bincount(labels.codes, weights, len(labels.classes))
-        share = totals.sum() / np.count_nonzero(totals)
-        return np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)
-    factors = compute_class_weight(class_weight, classes=labels.classes, y=labels.classes)
-    if not (np.isfinite(factors).all() and factors.min() >= 0):
-        raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
-    return factors

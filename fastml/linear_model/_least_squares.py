@@ -20,8 +20,8 @@ from fastml._protocol.parameters import (
     one_of,
     real,
 )
-from fastml._protocol.targets import check_label_columns, check_weights
-from fastml.linear_model._base import LinearClassifier, LinearRegressor, class_weights
+from fastml._protocol.targets import check_label_columns, check_weights, class_weights
+from fastml.linear_model._base import LinearClassifier, LinearRegressor
 from fastml.linear_model._summary import SummaryMixin
 
 _SHARED_RULES = {"fit_intercept": BOOLEAN, "copy_X": BOOLEAN, "tol": real(0), "positive": BOOLEAN}

@@ -21,11 +21,11 @@ from fastml._protocol.parameters import (
     one_of,
     real,
 )
+from fastml._protocol.targets import class_weights
 from fastml._runtime.progress import progress_bar
 from fastml.linear_model._base import (
     LinearClassifier,
     SparseCoefMixin,
-    class_weights,
     require_two_classes,
     warn_if_short,
 )
