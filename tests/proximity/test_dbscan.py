@@ -112,3 +112,9 @@ def test_an_eps_that_covers_everything_stores_no_neighbourhood(spread):
     tracemalloc.stop()
     assert not labels.any()
     assert peak < 10 * X.nbytes
+
+
+def test_towns_across_the_date_line_form_one_area():
+    towns = np.radians([[-16.8, 179.9], [-16.8, -179.9], [-16.9, 179.8], [-16.8, 170.0]])
+    labels = DBSCAN(50 / 6371, min_samples=3, metric="haversine").fit_predict(towns)
+    assert_array_equal(labels, [0, 0, 0, -1])

@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import kneighbors_graph
 
 import fastml
-from fastml._algorithms.proximity import centroids, spanning
+from fastml._algorithms.proximity import centroids, matrix, spanning
 from fastml.cluster import AgglomerativeClustering, linkage
 from tests.reference.proximity import assert_greedy
 
@@ -36,12 +36,13 @@ def test_untied_rows_give_scipys_matrix(method, shape):
     seed=st.integers(0, 2**32 - 1),
     shape=st.tuples(st.integers(2, 120), st.integers(1, 3)),
     side=st.sampled_from([1, 2, 5, 40]),
-    in_rounds=st.booleans(),
+    as_if_large=st.booleans(),
 )
-def test_copies_and_ties_give_a_valid_tree(method, seed, shape, side, in_rounds):
+def test_copies_and_ties_give_a_valid_tree(method, seed, shape, side, as_if_large):
     X = np.random.default_rng(seed).integers(side, size=shape)
     with pytest.MonkeyPatch.context() as patch:
-        if in_rounds:
+        if as_if_large:
+            patch.setattr(matrix, "_CACHED_ROWS", 0)
             patch.setattr(spanning, "_FEW_ROWS", 0)
             patch.setattr(centroids, "_FEW_CLUSTERS", 1)
             patch.setattr(centroids, "_FEW_MERGES", 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._algorithms.neighbors import Index, scan
+from fastml._algorithms.neighbors import Index, Metric, build_index, nearest, scan
 from fastml._algorithms.proximity.steps import merge_all, padded, scans_per_call
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.proximity.matrix import AHEAD, Matrix, find_nearest, merge_entries
@@ -10,18 +10,34 @@ from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_blocks
 
 _BAND = 32  # rows measured together
+_CACHED_ROWS = 1500  # the matrix of no more is quick to read in any order
+_CHEAP_FEATURES = 64  # with more, measuring the rows costs more than merging them
 
 
 def matrix_edges(distances: Index | np.ndarray, n_rows: int, method: int) -> np.ndarray:
     """Return the merges of an index's rows, or of those that a condensed matrix describes."""
-    n_pairs = n_rows * (n_rows - 1) // 2
     require_memory(
-        8 * n_pairs,
+        4 * n_rows**2,
         f"The matrix of distances between {n_rows:,} rows",
         "The 'single', 'ward' and 'centroid' linkages of rows need no matrix, and nor does "
         "AgglomerativeClustering with a connectivity graph.",
     )
-    rows = np.arange(n_rows)
+    if not isinstance(distances, Index) or distances.metric.name == "precomputed":
+        return _merges(distances, n_rows, method, pair_ns=1)
+    metric, points = distances.metric, distances.points
+    pair_ns = 1 + 0.06 * points.shape[1]
+    if n_rows <= _CACHED_ROWS or points.shape[1] > _CHEAP_FEATURES:
+        return _merges(distances, n_rows, method, pair_ns)
+    # Rows that will merge early go first: their columns are short, and the dead stay out of scans.
+    gaps = nearest(build_index(points, Metric(p=metric.p)), None, 1).distances
+    order = gaps[:, 0].argsort(kind="stable")
+    edges = _merges(Index(metric, points[order]), n_rows, method, pair_ns)
+    edges[:, :2] = order[edges[:, :2].astype(np.intp)]
+    return edges
+
+
+def _merges(distances: Index | np.ndarray, n_rows: int, method: int, pair_ns: float) -> np.ndarray:
+    n_pairs, rows = n_rows * (n_rows - 1) // 2, np.arange(n_rows)
     matrix = Matrix(
         values=np.zeros(n_pairs + LANES),
         offsets=rows * (2 * n_rows - rows - 3) // 2 - 1,
@@ -37,9 +53,6 @@ def matrix_edges(distances: Index | np.ndarray, n_rows: int, method: int) -> np.
             _fill_band(matrix, distances, first, last)
             find_nearest(matrix, n_rows, first, last)
 
-    pair_ns = 1.0
-    if isinstance(distances, Index) and distances.metric.name != "precomputed":
-        pair_ns += distances.points.shape[1] * (0.06 if distances.metric.is_vectorized else 6)
     run_blocks(fill, n_rows - 1, item_ns=n_rows * pair_ns, multiple_of=_BAND)
     return merge_all(merge_entries, matrix, method, n_rows, scans_per_call(4 * n_rows))
 

@@ -85,7 +85,7 @@ def _absorb(links: Links, method: int, a: int, b: int) -> None:
         if twin < 0:
             ends[half], following[half], heads[a] = a, heads[a], half
         elif lengths[link] < np.inf:
-            lengths[twin] = combined(method, lengths[twin], lengths[link], share)
+            lengths[twin] = combined(method, lengths[link], lengths[twin], share)
             lengths[link] = np.inf
         half = after
     _set_key(links, b, np.inf)

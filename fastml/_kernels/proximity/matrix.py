@@ -19,7 +19,7 @@ AHEAD = 32
 
 
 class Matrix(NamedTuple):
-    """Distances between clusters, each named after its first row. All arrays are padded."""
+    """Distances between clusters, each named after its last row. All arrays are padded."""
 
     values: np.ndarray  # the distance of a from b > a is values[offsets[a] + b]
     offsets: np.ndarray
@@ -30,10 +30,10 @@ class Matrix(NamedTuple):
 
 
 @inline
-def combined(method: int, from_a: float, from_b: float, share_of_b: float) -> float:
+def combined(method: int, from_a: float, from_b: float, share_of_a: float) -> float:
     """Return a cluster's distance from the union of a and b (Lance and Williams)."""
     if method == AVERAGE:
-        return from_a + share_of_b * (from_b - from_a)
+        return from_b + share_of_a * (from_a - from_b)
     return max(from_a, from_b) if method == COMPLETE else min(from_a, from_b)
 
 
@@ -57,24 +57,31 @@ def find_nearest(matrix: Matrix, n_rows: int, start: int, stop: int) -> None:
 
 @inline
 def _merge(matrix: Matrix, method: int, a: int, b: int, n_alive: int, n_rows: int) -> None:
-    """Merge b into a < b. Clusters thus drift to the front, where columns are short."""
-    values, offsets, sizes, keys, _, alive = matrix
-    share = sizes[b] / (sizes[a] + sizes[b])
-    sizes[a], sizes[b], keys[b] = sizes[a] + sizes[b], 0, np.inf
+    """Merge a into b > a, updating b's distances from the clusters before, between and after."""
+    values, offsets, sizes, keys, nearest, alive = matrix
+    share = sizes[a] / (sizes[a] + sizes[b])
+    sizes[a], sizes[b], keys[a] = 0, sizes[a] + sizes[b], np.inf
     place = 0
-    while alive[place] < b:
-        other, soon = alive[place], alive[place + AHEAD]
-        simd.prefetch(values, offsets[soon] + b)
-        simd.prefetch(values, offsets[min(soon, a)] + max(soon, a))
-        if other != a:
-            entry = offsets[min(other, a)] + max(other, a)
-            values[entry] = combined(method, values[entry], values[offsets[other] + b], share)
+    while alive[place] < a:
+        other = alive[place]
+        simd.prefetch(values, offsets[alive[place + AHEAD]] + a)
+        simd.prefetch(values, offsets[alive[place + AHEAD]] + b)
+        entry = offsets[other] + b
+        values[entry] = combined(method, values[offsets[other] + a], values[entry], share)
         place += 1
     for later in range(place, n_alive):
         alive[later] = alive[later + 1]
+    while alive[place] < b:
+        other = alive[place]
+        simd.prefetch(values, offsets[alive[place + AHEAD]] + b)
+        entry = offsets[other] + b
+        values[entry] = gap = combined(method, values[offsets[a] + other], values[entry], share)
+        if gap < keys[other]:
+            keys[other], nearest[other] = gap, b
+        place += 1
     from_a, from_b = values[offsets[a] + b + 1 :], values[offsets[b] + b + 1 :]
     for later in range(n_rows - b - 1):
-        from_a[later] = combined(method, from_a[later], from_b[later], share)
+        from_b[later] = combined(method, from_a[later], from_b[later], share)
 
 
 @kernel
@@ -90,5 +97,6 @@ def merge_entries(matrix: Matrix, method: int, edges: np.ndarray, n_done: int, n
             record(edges, n_done, a, b, height)
             _merge(matrix, method, a, b, n_rows - n_done, n_rows)
             n_done += 1
+            a = b
         _look_ahead(matrix, a, n_rows)
     return n_done

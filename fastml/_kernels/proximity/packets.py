@@ -49,9 +49,21 @@ def _extended(total: Any, gap: Any, p: float) -> Any:
 @inline
 def to_point(packets: np.ndarray, packet: int, points: np.ndarray, point: int, p: float) -> Any:
     """Return each lane's distance from a point."""
+    # Constants unroll the loop and settle its branches, for the commonest data.
+    if p == 2 and points.shape[1] == 3:
+        return _to_point(packets, packet, points, point, 2.0, 3)
+    if p == 2 and points.shape[1] == 2:
+        return _to_point(packets, packet, points, point, 2.0, 2)
+    return _to_point(packets, packet, points, point, p, points.shape[1])
+
+
+@inline
+def _to_point(
+    packets: np.ndarray, packet: int, points: np.ndarray, point: int, p: float, n_features: int
+) -> Any:
     total = simd.splat(0.0)
-    for feature in range(points.shape[1]):
-        gap = simd.load(packets, (packet, feature, 0)) - points[point, feature]
+    for feature in range(n_features):
+        gap = simd.load(packets, (packet * n_features + feature) * LANES) - points[point, feature]
         total = _extended(total, gap, p)
     return total
 

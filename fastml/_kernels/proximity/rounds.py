@@ -71,20 +71,22 @@ def find_partners(
             if nodes[node, 2]:
                 depth = push_children(tree, node, members[first + LANES // 2], stack, depth)
                 continue
+            least, closest = simd.splat(np.inf), partner
             # A larger leaf holds copies of one point, and its first few stand for them all.
             for point in range(start, min(nodes[node, 1], start + LEAF_SIZE)):
                 gap = to_point(packet, 0, points, point, p)
                 if spreads is not None:
                     gap /= spread + spreads[point]
-                is_better = (gap < best) | ((gap == best) & (partner > point))
-                is_better &= group != groups[point]
-                best = simd.where(is_better, gap, best)
-                partner = simd.where(is_better, point, partner)
+                gap = simd.where(group != groups[point], gap, np.inf)
+                least, closest = simd.minimum(gap, least), simd.where(gap < least, point, closest)
+            is_better = (least < best) | ((least == best) & (closest < partner))
+            best, partner = simd.minimum(least, best), simd.where(is_better, closest, partner)
         for lane in range(LANES):
             member, width = members[first + lane], simd.lane(best, lane)
             if width >= 0:
                 nearest[member], gaps[member] = simd.lane(partner, lane), width
-                bounds[groups[member]] = min(bounds[groups[member]], width)
+                if width < bounds[groups[member]]:
+                    bounds[groups[member]] = width
 
 
 @inline
