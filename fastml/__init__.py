@@ -28,4 +28,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_FAMILIES]
+    # Tools such as help() fetch every name listed, and fastml.dask needs an optional extra.
+    return [*__all__, *(family for family in _FAMILIES if family != "dask")]

@@ -48,7 +48,7 @@ class Encoder:
 
     def _tagged(self, value: Any, where: str) -> tuple[str, Any]:
         if isinstance(value, Stored) and is_ours(type(value)):
-            return "model", self._model(value, where)
+            return "model", self._model(value._stored_form(), where)
         if type(value) in (tuple, range):
             return "tuple", self.encode(list(value), where)
         if isinstance(value, dict):

@@ -44,6 +44,10 @@ class Stored:
     def _has_state(self) -> bool:
         return True
 
+    def _stored_form(self) -> "Stored":
+        """Return the model that a file holds in the place of this one."""
+        return self
+
     def __getstate__(self) -> dict[str, Any]:
         _verify(self, "cannot be stored, since its fitted attributes were changed")
         return {"format": FORMAT, "attributes": _flattened(vars(self))}

@@ -46,6 +46,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
     """Trees that each see a sample of the rows, and at each node a sample of the features."""
 
     _tree_type: ClassVar[Any]
+    _sample_: tuple[int, int, np.ndarray | None] | None  # the rows, the draws and the weights
 
     @property
     def _trees(self) -> Trees:
@@ -131,13 +132,15 @@ class Forest(MetaEstimatorMixin, TreeModel):
 
     def _counts(self) -> Iterator[np.ndarray]:
         """Yield for each tree how often it drew each row of the last fit."""
+        if self._sample_ is None:
+            raise AttributeError("A forest that was grown on Dask does not list its trees' rows.")
         n_rows, n_draws, weights = self._sample_
         bootstrap, rows = Bootstrap(n_draws, weights), np.arange(n_rows)
         for seed in self._seeds_[:, None]:
             yield bootstrap.counts(seed, rows)[0] if n_draws else np.ones(n_rows, np.int32)
 
     def _score_out_of_bag(self, X: Any, y: np.ndarray) -> None:
-        if self._sample_[0] != len(y):
+        if self._sample_ is None or self._sample_[0] != len(y):
             raise ValueError("oob_score needs the rows that the trees were grown on.")
         means, n_judges = out_of_bag(self._trees_, X, self._counts())
         if not n_judges.all():
@@ -236,6 +239,8 @@ class Forest(MetaEstimatorMixin, TreeModel):
         super()._check_state()
         require_array("the seeds", self._seeds_, np.int64, len(self._trees_))
         require(type(self.estimator_) is self._tree_type, "estimator_ is a tree")
+        if self._sample_ is None:
+            return
         n_rows, n_draws, weights = self._sample_
         require(type(n_rows) is type(n_draws) is int, "the sample has a size")
         require(0 < n_rows < 2**31 and 0 <= n_draws < 2**31, "the sample's size is in range")

@@ -45,22 +45,34 @@ def _solve(model: Any, X: Any, y: Any, weights: Any, l2: Any, max_iter: int | No
     return found
 
 
-def _fit_ridge(model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> None:
-    n_targets, n_features = y.size // len(y), X.shape[1]
-    alpha = np.asarray(model.alpha, float)
-    l2 = alpha.reshape(-1, 1) if alpha.shape == (n_targets,) else np.atleast_2d(alpha)
-    if l2.ndim > 2 or len(l2) not in (1, n_targets) or l2.shape[1] not in (1, n_features):
-        raise ValueError(
-            f"alpha must be one number, or one for each of {n_targets} targets, or for each of "
-            f"{n_features} features, or a matrix of targets by features; got shape {alpha.shape}."
-        )
-    if not (np.isfinite(l2).all() and l2.min() >= 0):
-        raise ValueError("alpha must be finite and not negative.")
-    found = _solve(model, X, y, weights, l2, model.max_iter)
-    coef, intercept, n_iter, _ = found.fit
-    model.coef_ = coef[0] if n_targets == 1 else coef
-    model.intercept_ = intercept[0] if y.ndim == 1 else intercept
-    model.n_iter_, model.solver_ = np.full(n_targets, n_iter), found.method
+class _RidgeMixin:
+    """What ridge regression and classification share."""
+
+    alpha: Any
+    max_iter: int | None
+
+    def _fit_ridge(self, X: Any, y: np.ndarray, weights: np.ndarray) -> None:
+        l2 = self._penalties(y.size // len(y), X.shape[1])
+        self._keep(_solve(self, X, y, weights, l2, self.max_iter), y.ndim == 1)
+
+    def _penalties(self, n_targets: int, n_features: int) -> np.ndarray:
+        alpha = np.asarray(self.alpha, float)
+        l2 = alpha.reshape(-1, 1) if alpha.shape == (n_targets,) else np.atleast_2d(alpha)
+        if l2.ndim > 2 or len(l2) not in (1, n_targets) or l2.shape[1] not in (1, n_features):
+            raise ValueError(
+                f"alpha must be one number, or one for each of {n_targets} targets, or for each of "
+                f"{n_features} features, or a matrix of targets by features; got shape "
+                f"{alpha.shape}."
+            )
+        if not (np.isfinite(l2).all() and l2.min() >= 0):
+            raise ValueError("alpha must be finite and not negative.")
+        return l2
+
+    def _keep(self, found: LeastSquares, is_single: bool) -> None:
+        coef, intercept, n_iter, _ = found.fit
+        self.coef_ = coef[0] if len(coef) == 1 else coef
+        self.intercept_ = intercept[0] if is_single else intercept
+        self.n_iter_, self.solver_ = np.full(len(coef), n_iter), found.method
 
 
 class LinearRegression(SummaryMixin, MultiOutputMixin, LinearRegressor):
@@ -121,15 +133,17 @@ class LinearRegression(SummaryMixin, MultiOutputMixin, LinearRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the weighted sum of squared errors."""
         X, y, weights = self._check_data(X, y, sample_weight, multi_output=True)
-        found = _solve(self, X, y, weights, np.zeros((1, 1)), None)
-        self.coef_, self.intercept_ = (part[0] if y.ndim == 1 else part for part in found.fit[:2])
-        if found.rank is not None:
-            self.rank_, self.singular_ = found.rank, found.singular_values
-        self._keep_inference(found.inference, y.ndim == 1)
+        self._keep(_solve(self, X, y, weights, np.zeros((1, 1)), None), y.ndim == 1)
         return self
 
+    def _keep(self, found: LeastSquares, is_single: bool) -> None:
+        self.coef_, self.intercept_ = (part[0] if is_single else part for part in found.fit[:2])
+        if found.rank is not None:
+            self.rank_, self.singular_ = found.rank, found.singular_values
+        self._keep_inference(found.inference, is_single)
 
-class Ridge(MultiOutputMixin, LinearRegressor):
+
+class Ridge(_RidgeMixin, MultiOutputMixin, LinearRegressor):
     """Least squares with an L2 penalty: ``sum(weight * error**2) + sum(alpha * coef**2)``.
 
     Parameters
@@ -194,11 +208,11 @@ class Ridge(MultiOutputMixin, LinearRegressor):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each column of y."""
-        _fit_ridge(self, *self._check_data(X, y, sample_weight, multi_output=True))
+        self._fit_ridge(*self._check_data(X, y, sample_weight, multi_output=True))
         return self
 
 
-class RidgeClassifier(LinearClassifier):
+class RidgeClassifier(_RidgeMixin, LinearClassifier):
     """Ridge regression on targets of 1 and -1, for each class or each label of a multilabel y.
 
     Parameters
@@ -267,7 +281,7 @@ class RidgeClassifier(LinearClassifier):
             weights = weights * class_weights(self.class_weight, labels, weights)[labels.codes]
             n_classes = len(labels.classes)
             is_member = labels.codes[:, None] == np.arange(int(n_classes == 2), n_classes)
-        _fit_ridge(self, X, 2.0 * is_member - 1, check_weights(weights, len(weights)))
+        self._fit_ridge(X, 2.0 * is_member - 1, check_weights(weights, len(weights)))
         self._is_multilabel_ = is_multilabel
         return self
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, log_expit, log_softmax
 
 from fastml._algorithms.linear.fits import Settings
-from fastml._algorithms.linear.logistic import fit_logistic
+from fastml._algorithms.linear.logistic import Logistic, fit_logistic
 from fastml._protocol.ecosystem import ConvergenceWarning
 from fastml._protocol.estimator import fitted, fitting, warn
 from fastml._protocol.parameters import (
@@ -21,7 +21,7 @@ from fastml._protocol.parameters import (
     one_of,
     real,
 )
-from fastml._protocol.targets import class_weights
+from fastml._protocol.targets import Labels, class_weights
 from fastml._runtime.progress import progress_bar
 from fastml.linear_model._base import (
     LinearClassifier,
@@ -149,13 +149,21 @@ class LogisticRegression(SummaryMixin, SparseCoefMixin, LinearClassifier):
         strengths = self._strengths()
         X, labels, weights = self._check_data(X, y, sample_weight)
         if self.class_weight is not None:
-            weights = weights * class_weights(self.class_weight, labels, weights)[labels.codes]
-            require_two_classes(self, labels, weights)
+            weights = weights * self._class_factors(labels, weights)[labels.codes]
         n_classes = len(labels.classes)
         start = self._warm_start(1 if n_classes == 2 else n_classes)
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
             settings = Settings(bool(self.fit_intercept), self.tol, self.max_iter, start, advance)
             found = fit_logistic(X, labels.codes, n_classes, weights, strengths, settings)
+        self._keep(found)
+        return self
+
+    def _class_factors(self, labels: Labels, weights: np.ndarray) -> np.ndarray:
+        factors = class_weights(self.class_weight, labels, weights)
+        require_two_classes(self, labels, weights * factors[labels.codes])
+        return factors
+
+    def _keep(self, found: Logistic) -> None:
         if found.is_separable:
             warn(
                 "The classes are separable, wholly or in part, so without a penalty the likelihood "
@@ -166,8 +174,7 @@ class LogisticRegression(SummaryMixin, SparseCoefMixin, LinearClassifier):
             warn_if_short(self, found.converged)
         self.coef_, self.intercept_ = found.coef, found.intercept
         self.n_iter_ = np.array([found.n_iter], np.int32)
-        self._keep_inference(found.inference, n_classes == 2)
-        return self
+        self._keep_inference(found.inference, len(found.coef) == 1)
 
     @fitted
     def predict_proba(self, X: Any) -> np.ndarray:

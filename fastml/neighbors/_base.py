@@ -171,8 +171,11 @@ class RadiusEstimator(IndexedEstimator):
     ) -> Within:
         queries = self._check_queries(X)
         n_queries = self.n_samples_fit_ if X is None else queries.shape[0]
-        radii = check_radius(self.radius if radius is None else radius, n_queries)
+        radii = self._radii(radius, n_queries)
         return within(self._index_, queries, radii, sort=sort, include_self=include_self)
+
+    def _radii(self, radius: Any, n_queries: int) -> np.ndarray:
+        return check_radius(self.radius if radius is None else radius, n_queries)
 
     @fitted
     def radius_neighbors(

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 
 import fastml
 
-MODULES = [fastml, *(getattr(fastml, name) for name in dir(fastml) if name not in fastml.__all__)]
+MODULES = [fastml, *(getattr(fastml, family) for family in fastml._FAMILIES)]
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in MODULES

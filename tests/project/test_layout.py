@@ -23,6 +23,7 @@ MAY_IMPORT = {
     "_protocol": r"fastml\._runtime|sklearn|scipy",
     "family": rf"fastml\._(protocol|algorithms|runtime)|{PUBLIC_NAME}|scipy|matplotlib|pandas",
 }
+MAY_IMPORT["dask"] = MAY_IMPORT["family"] + "|dask"
 
 
 def imported_names(source):
@@ -59,6 +60,7 @@ def test_imports_point_down(source):
         ("svm/_svc.py", "fastml.cluster._kmeans.KMeans"),
         ("_kernels/svm/smo.py", "fastml._kernels.tree.split"),
         ("_algorithms/smo.py", "fastml._protocol.inputs"),
+        ("svm/_svc.py", "dask.array"),
         ("_runtime/pool.py", "fastml._kernels.common"),
     ],
 )

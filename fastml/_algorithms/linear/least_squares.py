@@ -17,6 +17,7 @@ from fastml._algorithms.linear.working_set import minimise_sparse
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import checkpoint
 
+CANCELLED = 1e-6  # of the targets' squares: smaller errors must be measured on the rows
 _ALWAYS_DIRECT = 400  # columns
 
 
@@ -44,9 +45,7 @@ def fit_least_squares(
             fit_least_squares(X, Y[:, [k]], weights, l2[[k]], positive, settings)
             for k in range(len(l2))
         ]
-        coefs, intercepts, n_iters, converged = zip(*(part.fit for part in fits), strict=True)
-        fit = Fit(np.vstack(coefs), np.concatenate(intercepts), max(n_iters), all(converged))
-        return LeastSquares(fit, fits[0].method)
+        return stacked(fits)
     l2, data = np.broadcast_to(l2[0], design.n_columns), (design, Y, weights)
     is_narrow = design.n_columns <= _ALWAYS_DIRECT or (
         design.n_columns <= design.n_rows
@@ -60,25 +59,37 @@ def fit_least_squares(
         return _solve_wide(*data, l2, settings.fit_intercept)
 
     normal = normal_of(*data, settings.fit_intercept)
+    return solve_normal(normal, l2, data, design.n_rows, settings.fit_intercept)
+
+
+def stacked(fits: list[LeastSquares]) -> LeastSquares:
+    """Return the separate fits of several targets as one."""
+    coefs, intercepts, n_iters, converged = zip(*(part.fit for part in fits), strict=True)
+    fit = Fit(np.vstack(coefs), np.concatenate(intercepts), max(n_iters), all(converged))
+    return LeastSquares(fit, fits[0].method)
+
+
+def solve_normal(normal: Normal, l2: Any, data: Any, n_rows: int, intercept: bool) -> LeastSquares:
+    """Solve directly. `data` is as for `normal_root`, and is read only if digits have cancelled."""
     root = normal_root(normal, l2, data)
     coef = root.shortest_solution()
     fit = Fit(coef.T.copy(), normal.y_mean - normal.x_mean @ coef, 1, True)
     if l2.any():
         return LeastSquares(fit, "cholesky")
-    singular = np.zeros(min(X.shape))
+    singular = np.zeros(min(n_rows, len(coef)))
     singular[: len(root.matrix)] = np.linalg.svdvals(root.matrix)[: len(singular)]
-    inference = _inference(normal, root, fit, data, settings.fit_intercept)
+    inference = _inference(normal, root, fit, data, intercept)
     return LeastSquares(fit, "cholesky", singular, len(root.matrix), inference)
 
 
 def _inference(
     normal: Normal, root: Root, fit: Fit, data: Any, intercept: bool
 ) -> Inference | None:
-    design, Y, weights = data
     if (dof := normal.weight - len(root.matrix) - intercept) <= 0:
         return None
     errors = normal.yy - (root.projected**2).sum(axis=0)
-    if (errors < 1e-6 * normal.yy).any():  # the difference has cancelled
+    if data and (errors < CANCELLED * normal.yy).any():
+        design, Y, weights = data
         fitted = design.times(fit.coef.T) - fit.coef @ (normal.x_mean - design.origin)
         errors = weights @ (Y - normal.y_mean - fitted) ** 2
     unit = spreads(
@@ -167,16 +178,21 @@ def _conjugate_gradients(design: Design, Y: Any, weights: Any, l2: Any, settings
     return Fit(coef.T.copy(), y_mean - (x_mean + design.origin) @ coef, n_iter, not is_open.any())
 
 
+def solve_non_negative(normal: Normal, l2: np.ndarray, max_iter: int) -> Fit:
+    """Return the best coefficients that are not negative."""
+    coefs, slopes = np.zeros(normal.xy.shape[::-1]), -normal.xy.T.copy()
+    sweeps, is_done = GramDescent(normal.xx + np.diag(l2)).improve(
+        np.zeros(len(l2)), True, slopes, coefs, 1e-22 * normal.yy, max_iter
+    )
+    return Fit(coefs, normal.y_mean - coefs @ normal.x_mean, sweeps.max(), is_done.all())
+
+
 def _non_negative(
     design: Design, Y: Any, weights: Any, l2: Any, is_narrow: bool, settings: Settings
 ) -> Fit:
     if is_narrow:
         normal = normal_of(design, Y, weights, settings.fit_intercept)
-        coefs, slopes = np.zeros(normal.xy.shape[::-1]), -normal.xy.T.copy()
-        sweeps, is_done = GramDescent(normal.xx + np.diag(l2)).improve(
-            np.zeros(len(l2)), True, slopes, coefs, 1e-22 * normal.yy, settings.max_iter
-        )
-        return Fit(coefs, normal.y_mean - coefs @ normal.x_mean, sweeps.max(), is_done.all())
+        return solve_non_negative(normal, l2, settings.max_iter)
     penalty, loss = (
         Penalty(np.zeros(len(l2) + 1), np.append(l2, 0), True),
         named_loss("squared_error"),

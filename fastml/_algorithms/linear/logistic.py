@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.linear.design import centred_design
+from fastml._algorithms.linear.design import Design, centred_design
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.inference import Inference, likelihood_errors
 from fastml._algorithms.linear.losses import named_loss, penalty_on
-from fastml._algorithms.linear.newton import Solution, cholesky_solver
+from fastml._algorithms.linear.newton import Point, Solution, cholesky_solver
 from fastml._algorithms.linear.objectives import RowLoss
 from fastml._algorithms.linear.softmax import Softmax
 from fastml._algorithms.linear.working_set import minimise
@@ -28,6 +28,57 @@ class Logistic(NamedTuple):
     inference: Inference | None
 
 
+class _Judged:
+    """What an unpenalised fit asks of the rows, besides their loss."""
+
+    design: Design
+    weights: np.ndarray
+    codes: np.ndarray
+
+    def _scores(self, parameters: np.ndarray) -> np.ndarray:
+        table = parameters.reshape(self.design.n_columns + 1, -1)
+        return (self.design.times(table[:-1]) + table[-1])[self.weights > 0]
+
+    def is_separated_by(self, parameters: np.ndarray) -> bool:
+        """Return whether these parameters label every row of any weight rightly."""
+        scores = self._scores(parameters)
+        said = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
+        return bool((said == self.codes[self.weights > 0]).all())
+
+    def greatest_score(self, parameters: np.ndarray) -> float:
+        """Return the greatest size of a score of those rows."""
+        return float(abs(self._scores(parameters)).max())
+
+
+class _TwoClasses(_Judged, RowLoss):
+    def __init__(self, design: Design, codes: Any, weights: Any, fit_intercept: bool) -> None:
+        super().__init__(design, named_loss("log_loss"), 2.0 * codes - 1, weights, fit_intercept)
+        self.codes = codes
+
+    def bends(self, point: Point) -> np.ndarray:
+        return point.state[1]
+
+    def full_hessian_steps(self) -> float:
+        return self.hessian_steps()
+
+    def full_hessian(self, point: Point) -> np.ndarray:
+        return self.weighted_gram(self.bends(point))
+
+
+class _ManyClasses(_Judged, Softmax):
+    def full_hessian(self, point: Point) -> np.ndarray:
+        return self.hessian(point, self.design, np.arange(point.gradient.size), 0.0)
+
+
+def log_loss_of(
+    design: Design, codes: np.ndarray, n_classes: int, weights: np.ndarray, fit_intercept: bool
+) -> _TwoClasses | _ManyClasses:
+    """Return the weighted log loss of some rows, as an objective."""
+    if n_classes == 2:
+        return _TwoClasses(design, codes, weights, fit_intercept)
+    return _ManyClasses(design, codes, n_classes, weights, fit_intercept)
+
+
 @single_threaded_blas()
 def fit_logistic(
     X: Any,
@@ -38,54 +89,50 @@ def fit_logistic(
     settings: Settings,
 ) -> Logistic:
     """Minimise the weighted log loss plus a penalty of the given L1 and L2 strengths."""
-    fit_intercept = settings.fit_intercept
-    design = centred_design(X, weights, fit_intercept).compressed()
-    totals = np.bincount(codes, weights, n_classes)
-    priors = np.log(np.maximum(totals, 1e-12 * totals.sum())) * fit_intercept
-    objective: RowLoss | Softmax
-    if n_classes == 2:
-        objective = RowLoss(design, named_loss("log_loss"), 2.0 * codes - 1, weights, fit_intercept)
+    design = centred_design(X, weights, settings.fit_intercept).compressed()
+    objective = log_loss_of(design, codes, n_classes, weights, settings.fit_intercept)
+    return solve_logistic(objective, np.bincount(codes, weights, n_classes), strengths, settings)
+
+
+def solve_logistic(
+    objective: Any, totals: np.ndarray, strengths: tuple[float, float], settings: Settings
+) -> Logistic:
+    """Minimise a log loss whose classes have these total weights. Hold BLAS to one thread."""
+    priors = np.log(np.maximum(totals, 1e-12 * totals.sum())) * settings.fit_intercept
+    if len(totals) == 2:
         start = objective.start(settings.start, priors[1] - priors[0])
     else:
-        objective = Softmax(design, codes, n_classes, weights, fit_intercept)
-        table = objective.start(settings.start, priors).reshape(-1, n_classes)
+        table = objective.start(settings.start, priors).reshape(-1, len(totals))
         balanced = slice(-1 if strengths[0] else 0, None)
         table[balanced] -= table[balanced].mean(axis=1, keepdims=True)
         start = table.ravel()
 
-    penalty = penalty_on(design.n_columns, *strengths, objective.n_outputs)
+    penalty = penalty_on(objective.design.n_columns, *strengths, objective.n_outputs)
     found = minimise(objective, penalty, start, settings.tol, settings.max_iter, settings.advance)
     coef, intercept = objective.unshifted(found.coef)
-    if n_classes > 2:
+    if len(totals) > 2:
         intercept -= intercept.mean()
-    findings = (False, None) if any(strengths) else _examine(objective, found, codes)
+    findings = (False, None) if any(strengths) else _examine(objective, found)
     return Logistic(coef, intercept, found.n_iter, found.converged, *findings)
 
 
-def _examine(objective: Any, found: Solution, codes: np.ndarray) -> tuple[bool, Inference | None]:
+def _examine(objective: Any, found: Solution) -> tuple[bool, Inference | None]:
     """Return whether the likelihood has no maximum, and the standard errors if it has one."""
-    design, k, is_counted = objective.design, objective.n_outputs, objective.weights > 0
-
-    def scores(parameters: np.ndarray) -> np.ndarray:
-        table = parameters.reshape(design.n_columns + 1, -1)
-        return (design.times(table[:-1]) + table[-1])[is_counted]
-
-    fitted = scores(found.coef)
-    if ((fitted[:, 0] > 0 if k == 1 else fitted.argmax(axis=1)) == codes[is_counted]).all():
+    if objective.is_separated_by(found.coef):
         return True, None
-    if (objective.hessian_steps() if k == 1 else objective.full_hessian_steps()) > _INFERENCE_STEPS:
+    if objective.full_hessian_steps() > _INFERENCE_STEPS:
         return False, None
 
     estimates, gradient = np.column_stack(objective.unshifted(found.coef)), found.point.gradient
-    if k == 1:
-        hessian = objective.weighted_gram(found.point.state[1])
-    else:
-        others = np.flatnonzero(np.arange(found.coef.size) % k)
-        hessian, gradient = objective.hessian(found.point, design, others, 0.0), gradient[others]
+    hessian = objective.full_hessian(found.point)
+    if objective.n_outputs > 1:
+        others = np.flatnonzero(np.arange(found.coef.size) % objective.n_outputs)
+        hessian, gradient = hessian[np.ix_(others, others)], gradient[others]
         estimates = estimates[1:] - estimates[0]
     # Where only some rows are separated, Newton's method still moves their scores by about one
     # at each step, although the loss has stopped falling.
     step = cholesky_solver(hessian.copy(), 0.0)(gradient)
     is_flat = gradient @ step < 1e-4 * found.point.value
-    is_separable = bool(found.converged and is_flat and abs(scores(step)).max() > 0.5)
-    return is_separable, Inference(estimates, likelihood_errors(hessian, design.origin), np.inf)
+    is_separable = bool(found.converged and is_flat and objective.greatest_score(step) > 0.5)
+    errors = likelihood_errors(hessian, objective.design.origin)
+    return is_separable, Inference(estimates, errors, np.inf)

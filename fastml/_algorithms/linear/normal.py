@@ -105,7 +105,7 @@ def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = 
         images = design.times(weak) - (normal.x_mean - design.origin) @ weak
         measured = np.sqrt(weights @ images**2 + (l2 * weak.T**2).sum(axis=1))
         if (measured > noise(vectors[:, ~is_kept])).any():
-            triangle, d = _triangle(normal, l2, *data), len(scales)
+            triangle, d = qr_triangle(normal, l2, *data), len(scales)
             left, lengths, right = linalg.svd(triangle[:d, :d] / scales, lapack_driver="gesvd")
             vectors, projected = right.T, left.T @ triangle[:d, d:]
             is_kept = lengths > noise(vectors)
@@ -118,7 +118,7 @@ def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = 
     )
 
 
-def _triangle(normal: Normal, l2: Any, design: Design, Y: Any, weights: Any) -> np.ndarray:
+def qr_triangle(normal: Normal, l2: Any, design: Design, Y: Any, weights: Any) -> np.ndarray:
     """Return R of the QR factorisation of the centred [X, Y] above the penalty's roots."""
     d, width = design.n_columns, design.n_columns + Y.shape[1]
     size = max(4 * width, (1 << 16) // width)

@@ -56,8 +56,11 @@ class LinearObjective:
 
     def diagonal_solver(self, bends: np.ndarray, l2: np.ndarray, n_outputs: int) -> Solve:
         """Return the solver that treats the columns, once centred, as uncorrelated."""
-        sums, squares = self.design.column_moments(bends)
-        total = bends.sum() * self.fit_intercept
+        return self.moments_solver(bends.sum(), self.design.column_moments(bends), l2, n_outputs)
+
+    def moments_solver(self, total: float, moments: Any, l2: np.ndarray, n_outputs: int) -> Solve:
+        """Return `diagonal_solver` from the sum of the bends, and the `column_moments` by them."""
+        (sums, squares), total = moments, total * self.fit_intercept
         intercept_reach = 1 / (total + l2[-1]) if total > 0 else 0.0
         means = sums * intercept_reach
         spreads = np.maximum(squares - means * sums, 1e-12 * squares)

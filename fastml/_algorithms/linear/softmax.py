@@ -66,13 +66,17 @@ class Softmax(LinearObjective):
         k, design, chances = self.n_outputs, self.design, point.state
         if (steps := self.full_hessian_steps()) <= budget:
             hessian = self.hessian(point, design, np.arange(l2.size), 0.0)
-            return Curvature(self._balanced(cholesky_solver(hessian, l2)), int(steps), True)
+            return Curvature(balanced(cholesky_solver(hessian, l2), k), int(steps), True)
         if (steps := self.steps_for(k * gram_row_ns(design), design.n_columns + 1, k)) <= budget:
             solve = self._classwise_solver(chances, l2[::k])
         else:
-            spread = np.maximum(1 - np.einsum("ij,ij->i", chances, chances), 0)
-            solve, steps, _ = self.row_curvature(self.weights * spread / (k - 1), l2, budget)
-        return Curvature(self._balanced(solve), max(int(steps), STAND_IN_STEPS), False)
+            solve, steps, _ = self.row_curvature(self.bends(point), l2, budget)
+        return Curvature(balanced(solve, k), max(int(steps), STAND_IN_STEPS), False)
+
+    def bends(self, point: Point) -> np.ndarray:
+        """Return each row's weighted curvature, averaged over the classes."""
+        spread = np.maximum(1 - np.einsum("ij,ij->i", point.state, point.state), 0)
+        return self.weights * spread / (self.n_outputs - 1)
 
     def _classwise_solver(self, chances: np.ndarray, l2: np.ndarray) -> Solve:
         def factorise(k: int) -> Solve:
@@ -86,17 +90,6 @@ class Softmax(LinearObjective):
             return np.column_stack([solver(column) for solver, column in columns]).ravel()
 
         return solve
-
-    def _balanced(self, solve: Solve) -> Solve:
-        """Keep steps from moving all classes alike: the loss ignores that, and L2 forbids it."""
-        shares = np.full(self.n_outputs, 1 / self.n_outputs)
-
-        def balanced(vector: np.ndarray) -> np.ndarray:
-            step = solve(vector).reshape(-1, self.n_outputs)
-            step -= (step @ shares)[:, None]
-            return step.ravel()
-
-        return balanced
 
     def hessian(
         self, point: Point, part: Design, chosen: np.ndarray, floor: float = 1e-9
@@ -128,3 +121,15 @@ class Softmax(LinearObjective):
         """Return each class's weighted probabilities, and the probabilities themselves."""
         chances = point.state.T.copy()
         return np.maximum(chances, 1e-9) * self.weights, chances
+
+
+def balanced(solve: Solve, n_classes: int) -> Solve:
+    """Keep steps from moving all classes alike: the loss ignores that, and L2 forbids it."""
+    shares = np.full(n_classes, 1 / n_classes)
+
+    def balanced_solve(vector: np.ndarray) -> np.ndarray:
+        step = solve(vector).reshape(-1, n_classes)
+        step -= (step @ shares)[:, None]
+        return step.ravel()
+
+    return balanced_solve

@@ -116,8 +116,9 @@ def _model_minimum(
     part, within = design.take(columns), np.searchsorted(columns, features) * n_outputs + outputs
     (l1, l2, positive), slopes = penalty, point.gradient[chosen]
 
-    entries = part.rows.data.size * len(chosen) / len(columns)
-    if len(chosen) > _ALWAYS_GRAM and (len(chosen) > _NEVER_GRAM or len(chosen) ** 2 > 2 * entries):
+    entries = part.n_rows * part.row_size * len(chosen) / len(columns)
+    is_large = len(chosen) > _NEVER_GRAM or len(chosen) ** 2 > 2 * entries
+    if len(chosen) > _ALWAYS_GRAM and is_large and hasattr(objective, "couplings"):
         model = objective.couplings(point), slopes, penalty
         return descend_columns(part, within, *model, start, enough, _MAX_SWEEPS)
 
