@@ -32,7 +32,7 @@ def check_table(
     if reset:
         estimator.categories_ = estimator.is_categorical_ = None
         has_levels = wanted is not None and (
-            not isinstance(wanted, str) or (is_frame(X) and any(map(_has_levels, _columns(X))))
+            not isinstance(wanted, str) or (is_frame(X) and _has_any_levels(X))
         )
     else:
         has_levels = estimator.categories_ is not None
@@ -93,6 +93,11 @@ def _columns(X: Any) -> list[Any]:
     if isinstance(X, np.ndarray):
         return list(X.T)
     return X.get_columns() if hasattr(X, "get_columns") else [column for _, column in X.items()]
+
+
+def _has_any_levels(frame: Any) -> bool:
+    is_numeric = all(getattr(dtype, "kind", "O") in "biuf" for dtype in frame.dtypes)
+    return not is_numeric and any(map(_has_levels, _columns(frame)))
 
 
 def _has_levels(column: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.tree.predict import summed_values
+from fastml._algorithms.tree.predict import likeliest_classes, summed_values
 from fastml._algorithms.tree.problem import Problem, Settings
 from fastml._algorithms.tree.store import Trees
 from fastml._protocol.categories import check_table, require_categories
@@ -199,10 +199,11 @@ class TreeClassifierModel(ClassifierMixin, TreeModel):
             return [shares]
         return np.split(shares, list(accumulate(self._widths))[:-1], axis=1)
 
-    def _labels(self, shares: np.ndarray) -> np.ndarray:
-        pairs = zip(self._classes, self._by_output(shares), strict=True)
-        labels = [classes.take(own.argmax(axis=1)) for classes, own in pairs]
-        return labels[0] if len(labels) == 1 else np.column_stack(labels)
+    def _labels(self, rows: Any) -> np.ndarray:
+        if self.n_outputs_ == 1:
+            return self.classes_.take(likeliest_classes(self._trees, rows))
+        pairs = zip(self.classes_, self._by_output(self._means(rows)), strict=True)
+        return np.column_stack([classes.take(own.argmax(axis=1)) for classes, own in pairs])
 
     def _blocks(self, rows: Any) -> Iterator[Any]:
         """Cut rows into blocks whose shares of every class take little memory."""
@@ -214,7 +215,7 @@ class TreeClassifierModel(ClassifierMixin, TreeModel):
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row of X; the first, if several are."""
         blocks = self._blocks(self._read_rows(X))
-        return np.concatenate([self._labels(self._means(block)) for block in blocks])
+        return np.concatenate([self._labels(block) for block in blocks])
 
     @fitted
     def predict_proba(self, X: Any) -> Any:

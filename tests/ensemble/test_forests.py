@@ -147,3 +147,10 @@ def test_each_tree_of_a_forest_keeps_its_own_subsets():
     assert model.score(frame, y) == 1
     each = [tree.predict_proba(frame) for tree in model]
     assert_allclose(model.predict_proba(frame), np.mean(each, axis=0))
+
+
+@pytest.mark.parametrize("n_classes", [2, 10])
+def test_rows_that_skip_the_last_trees_keep_their_likeliest_class(n_classes):
+    rows, y = DIGITS
+    model = RandomForestClassifier(30, random_state=0).fit(rows[:200], y[:200] % n_classes)
+    assert_array_equal(model.predict(rows), model.predict_proba(rows).argmax(axis=1))

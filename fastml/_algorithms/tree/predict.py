@@ -13,6 +13,7 @@ from fastml._runtime.pool import available_threads, run_tasks
 
 _WALK_NS = 20
 _WALKERS = 512
+_FEWEST_STAGED = 20
 _BLOCK_WALKS = 1 << 20
 _BLOCK_BYTES = 1 << 19  # of X; more rows keep a tree in the cache for longer, until they evict it
 
@@ -40,9 +41,9 @@ def _walk(trees: Trees, X: Any, *outputs: Any) -> None:
     return None
 
 
-def summed_values(trees: Trees, X: Any) -> np.ndarray:
-    """Return the sum over the trees of each row's leaf's outputs, or shares of every class."""
-    sums = np.zeros((X.shape[0], sum(trees.widths)))
+def summed_values(trees: Trees, X: Any, sums: np.ndarray | None = None) -> np.ndarray:
+    """Add up each row's leaves' outputs, or shares of every class, starting from `sums` or 0."""
+    sums = np.zeros((X.shape[0], sum(trees.widths))) if sums is None else sums
     _walk(trees, X, None, trees.values, trees.ends, trees.classes, trees.shares, sums)
     return sums
 
@@ -60,8 +61,20 @@ def leaf_nodes(trees: Trees, X: Any) -> np.ndarray:
     return node_numbers(trees)[1][leaf_numbers(trees, X) + trees.first_leaves[:-1, None]]
 
 
-def likeliest_classes(tree: Trees, X: Any) -> np.ndarray:
-    """Return the class with the largest share of each row's leaf, in one tree with one output."""
-    if len(tree.sizes) > X.shape[0]:
-        return summed_values(tree, X).argmax(axis=1)
-    return leaf_values(tree).argmax(axis=1)[leaf_numbers(tree, X)[0]]
+def likeliest_classes(trees: Trees, X: Any) -> np.ndarray:
+    """Return the class with the largest mean share for each row, in trees with one output."""
+    n_trees, n_rows = len(trees), X.shape[0]
+    if n_trees == 1 and 16 * len(trees.sizes) <= n_rows:
+        return leaf_values(trees).argmax(axis=1)[leaf_numbers(trees, X)[0]]
+    if n_trees < _FEWEST_STAGED or n_rows < _WALKERS or not isinstance(X, np.ndarray):
+        return (summed_values(trees, X) / n_trees).argmax(axis=1)
+    # A row whose class leads by more than the number of trees left need not visit them.
+    n_first = n_trees * 3 // 5
+    sums = summed_values(trees[:n_first], X)
+    classes = sums.argmax(axis=1)
+    leading = np.take_along_axis(sums, classes[:, None], axis=1)[:, 0]
+    rows = np.flatnonzero(2 * leading - n_first <= n_trees - n_first + 1e-6)  # against all others
+    if len(rows):
+        sums = summed_values(trees[n_first:], X[rows], sums[rows])
+        classes[rows] = (sums / n_trees).argmax(axis=1)
+    return classes

@@ -12,10 +12,19 @@ from fastml._kernels.tree.records import FIRST_LEVEL, MISSING, Columns, Node, Ru
 from fastml._kernels.tree.sums import channel_span
 from fastml._runtime.jit import inline
 
+_FEW_ROWS = 32
+
 
 @inline
 def draw_cut(
-    stream: np.ndarray, work: Work, node: Node, columns: Columns, feature: int, low: int, high: int
+    stream: np.ndarray,
+    work: Work,
+    node: Node,
+    columns: Columns,
+    feature: int,
+    view: int,
+    low: int,
+    high: int,
 ) -> tuple[int, int, float]:
     """Return whether missing values go left, the cut, and its threshold."""
     missing_left = 0
@@ -30,7 +39,11 @@ def draw_cut(
     least, most, share = levels[first + low], levels[first + high], random_unit(stream)
     threshold = least * (1 - share) + most * share
     threshold = threshold if least <= threshold < most else least
-    span = high - low
+    begin, end, span = work.edges[view, 0], work.edges[view, node.n_groups], high - low
+    if end - begin <= _FEW_ROWS:  # their loads overlap, and those of a binary search cannot
+        for j in range(begin, end):
+            low = max(low, work.codes[j] * (levels[first + work.codes[j]] <= threshold))
+        span = 0
     while span > 1:
         half = span >> 1
         low += half * (levels[first + low + half] <= threshold)

@@ -111,7 +111,7 @@ def best_split(
 
         sides, cut, threshold = (0, 1 + has_missing), 0, np.nan
         if chance is not None:
-            side, cut, threshold = draw_cut(chance, work, node, columns, feature, low, high)
+            side, cut, threshold = draw_cut(chance, work, node, columns, feature, root, low, high)
             sides = side, side + 1
         for missing_left in range(sides[0], sides[1]):
             bar, gain = best.gain + node.tolerance, NO_GAIN
