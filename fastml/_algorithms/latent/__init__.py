@@ -1,0 +1,1 @@
+"""Drivers of the matrix factorisations."""

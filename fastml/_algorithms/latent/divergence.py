@@ -1,0 +1,121 @@
+"""Beta divergences from W @ V.T, and their multiplicative updates (Févotte and Idier, 2011)."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from fastml._algorithms.latent.nmf import Factors, Side
+from fastml._algorithms.latent.products import cached_spans, dense_rows, product
+from fastml._algorithms.latent.ratings import pair_products
+from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.pool import run_blocks
+from fastml._runtime.progress import Advance
+
+T = TypeVar("T")
+
+_CHECK_STEPS = 10
+_FLOOR = float(np.finfo(np.float32).eps)  # of the fitted values that are divided by
+_NEGLIGIBLE = 1e-18  # products of smaller factors would be subnormal, which is slow
+
+
+@single_threaded_blas()
+def multiply(
+    sides: tuple[Side, ...],
+    start: tuple[np.ndarray, np.ndarray],
+    beta: float,
+    tol: float,
+    max_iter: int,
+    advance: Advance,
+) -> Factors:
+    """Update W, and V if there are two sides, until ten steps gain `tol` times the first error."""
+    W, V = start
+    error = first_error = reconstruction_error(sides[0], W, V, beta)
+    for n_iter in range(1, max_iter + 1):
+        W = _updated(sides[0], W, V, beta)
+        V = _updated(sides[1], V, W, beta) if len(sides) == 2 else V
+        advance(1)
+        if tol > 0 and n_iter % _CHECK_STEPS == 0:
+            before, error = error, reconstruction_error(sides[0], W, V, beta)
+            if before - error <= tol * first_error:
+                return Factors(W, V, n_iter, True)
+    return Factors(W, V, max_iter, False)
+
+
+def _by_stored_entries(side: Side) -> bool:
+    return not side.has_gaps and not isinstance(side.X, np.ndarray)
+
+
+def _at_entries(X: Any, W: np.ndarray, V: np.ndarray) -> np.ndarray:
+    rows = np.arange(len(W), dtype=X.indices.dtype).repeat(np.diff(X.indptr))
+    return np.maximum(pair_products(W, V, rows, X.indices), _FLOOR)
+
+
+def _over_blocks(
+    side: Side, W: np.ndarray, V: np.ndarray, task: Callable[[np.ndarray, np.ndarray], T]
+) -> list[T]:
+    """Return `task(rows, their fitted values)` for dense pieces of X."""
+
+    def run(start: int, stop: int) -> list[T]:
+        spans = cached_spans(start, stop, len(V))
+        return [task(dense_rows(side.X, a, b), W[a:b] @ V.T) for a, b in spans]
+
+    blocks = run_blocks(run, len(W), len(V) * (1 + V.shape[1] / 50), multiple_of=16)
+    return [part for block in blocks for part in block]
+
+
+def _updated(side: Side, W: np.ndarray, V: np.ndarray, beta: float) -> np.ndarray:
+    X = side.X
+
+    def gradient_parts(rows: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights = np.maximum(fitted, _FLOOR, out=fitted) ** (beta - 1)
+        ratios = rows * weights / fitted
+        if side.has_gaps:
+            weights[np.isnan(rows)] = ratios[np.isnan(rows)] = 0
+        return ratios @ V, weights @ V
+
+    if beta == 2 and not side.has_gaps:
+        up, down = product(X, V), product(W, product(V.T, V))
+    elif beta == 1 and _by_stored_entries(side):
+        ratios = sparse.csr_array((X.data / _at_entries(X, W, V), X.indices, X.indptr), X.shape)
+        up, down = product(ratios, V), V.sum(axis=0)
+    else:
+        up, down = map(np.vstack, zip(*_over_blocks(side, W, V, gradient_parts), strict=True))
+    down = down + side.l1 + side.l2 * W
+    up /= np.where(down > 0, down, _FLOOR)
+    # This power makes the step lower the divergence for every beta.
+    W = W * up ** (1 / (2 - beta) if beta < 1 else 1 / (beta - 1) if beta > 2 else 1)
+    return W * (_NEGLIGIBLE * W.max() < W)
+
+
+@single_threaded_blas()
+def reconstruction_error(side: Side, W: np.ndarray, V: np.ndarray, beta: float) -> float:
+    """Return the root of twice the divergence: for beta = 2, the Frobenius norm of the error."""
+    X = side.X
+    if beta in (1, 2) and _by_stored_entries(side):
+        W, V, values = W.astype(np.float64), V.astype(np.float64), X.data.astype(np.float64)
+        if beta == 2:
+            squares = (product(W.T, W) * product(V.T, V)).sum() + values @ values
+            total = squares / 2 - (product(X, V) * W).sum()
+        else:
+            fitted = _at_entries(X, W, V)
+            total = _divergence(values, fitted, 1) - fitted.sum() + W.sum(axis=0) @ V.sum(axis=0)
+    else:
+        total = sum(_over_blocks(side, W, V, lambda x, y: _divergence(x, y, beta, side.has_gaps)))
+    return float(np.sqrt(2 * max(total, 0)))
+
+
+def _divergence(x: np.ndarray, y: np.ndarray, beta: float, has_gaps: bool = False) -> float:
+    if has_gaps:
+        x, y = x[~np.isnan(x)], y[~np.isnan(x)]
+    if beta == 2:
+        return float(np.vdot(gaps := x - y, gaps)) / 2
+    y = np.maximum(y, _FLOOR)
+    if beta == 1:
+        terms = x * np.log(np.maximum(x / y, _NEGLIGIBLE)) - x + y
+    elif beta == 0:
+        terms = x / y - np.log(x / y) - 1
+    else:
+        terms = (x**beta + ((beta - 1) * y - beta * x) * y ** (beta - 1)) / (beta * (beta - 1))
+    return float(terms.sum(dtype=np.float64))

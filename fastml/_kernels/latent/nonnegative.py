@@ -1,0 +1,93 @@
+"""Coordinate descent on the rows of a non-negative factor, with the other factor fixed.
+
+Both kernels return the violation of the optimality conditions met in their first sweep.
+"""
+
+import numpy as np
+
+from fastml._kernels.common import simd
+from fastml._kernels.common.tile import panel_width
+from fastml._runtime.jit import REORDER, kernel
+
+
+@kernel
+def sweep_complete(
+    gram: np.ndarray,
+    cross: np.ndarray,
+    order: np.ndarray,
+    n_sweeps: int,
+    panels: np.ndarray,
+    factor: np.ndarray,
+) -> float:
+    """Lower w gram w' / 2 - w cross' for each row w of `factor`. Rows are the lanes of 2 panels."""
+    width, (n_rows, k), violation = panel_width(panels), factor.shape, 0.0
+    for first in range(0, n_rows, width):
+        count = min(width, n_rows - first)
+        for lane in range(width):
+            for j in range(k):
+                panels[0, j, lane] = factor[first + lane, j] if lane < count else 0
+                panels[1, j, lane] = cross[first + lane, j] if lane < count else 0
+        for sweep in range(n_sweeps):
+            for j in order:
+                old, pull = simd.load(panels, (0, j, 0), width), simd.load(panels, (1, j, 0), width)
+                for i in range(k):
+                    pull = simd.fma(simd.load(panels, (0, i, 0), width), -gram[j, i], pull)
+                if sweep == 0:
+                    violation += simd.reduce_sum(simd.maximum(pull, simd.where(old > 0, -pull, 0)))
+                if gram[j, j] > 0:
+                    simd.store(panels, (0, j, 0), simd.maximum(old + pull / gram[j, j], 0))
+        for lane in range(count):
+            for j in range(k):
+                factor[first + lane, j] = panels[0, j, lane]
+    return violation
+
+
+@kernel(fastmath=REORDER)
+def sweep_observed(
+    X: np.ndarray,
+    other: np.ndarray,
+    l1: float,
+    l2: float,
+    order: np.ndarray,
+    n_sweeps: int,
+    scratch: np.ndarray,
+    factor: np.ndarray,
+) -> tuple[float, float]:
+    """Fit factor @ other to the entries of X that are not NaN. Also return the squared error.
+
+    A row stops early once it no longer moves. `scratch` holds two rows like those of X.
+    """
+    n_columns, rest, seen = X.shape[1], scratch[0], scratch[1]
+    zero, violation, error = X.dtype.type(0), 0.0, 0.0
+    for row in range(len(X)):
+        for i in range(n_columns):
+            seen[i] = X[row, i] == X[row, i]
+            rest[i] = X[row, i] if seen[i] else zero
+        for j in order:
+            weight = factor[row, j]
+            for i in range(n_columns):
+                rest[i] -= weight * seen[i] * other[j, i]
+        for sweep in range(n_sweeps):
+            moved = size = 0.0
+            for j in order:
+                overlap = length = zero
+                for i in range(n_columns):
+                    overlap += rest[i] * other[j, i]
+                    length += seen[i] * other[j, i] * other[j, i]
+                old = factor[row, j]
+                pull, curvature = overlap - l1 - l2 * old, length + l2
+                if sweep == 0:
+                    violation += abs(pull) if old > 0 else max(pull, 0.0)
+                factor[row, j] = max(old + pull / curvature, 0.0) if curvature > 0 else 0.0
+                change = factor[row, j] - old
+                if change != 0:
+                    for i in range(n_columns):
+                        rest[i] -= change * seen[i] * other[j, i]
+                moved, size = moved + curvature * change * change, size + curvature * old * old
+            if moved <= 1e-13 * size:
+                break
+        squares = zero
+        for i in range(n_columns):
+            squares += rest[i] * rest[i]
+        error += squares
+    return violation, error

@@ -1,0 +1,68 @@
+"""What the estimators that learn a matrix of components share."""
+
+from typing import Any
+
+import numpy as np
+
+from fastml._protocol.ecosystem import ClassNamePrefixFeaturesOutMixin, Tags, TransformerMixin
+from fastml._protocol.estimator import Estimator
+from fastml._protocol.inputs import check_matrix
+from fastml._protocol.state import require
+
+
+class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """A transformer whose outputs are weights on the rows of `components_`."""
+
+    components_: np.ndarray
+    n_features_in_: int
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _check_weights(self, X: Any) -> Any:
+        """Check the input of `inverse_transform`."""
+        return check_codes(X, self._n_features_out)
+
+    def _components(self) -> np.ndarray:
+        """Return `components_`, which a user may have replaced."""
+        components = np.asarray(self.components_)
+        fits = components.ndim == 2 and components.shape[1] == self.n_features_in_
+        require(fits and components.dtype.kind == "f", "components_ has floats for each feature")
+        return components
+
+    def _check_state(self) -> None:
+        self._components()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def check_codes(X: Any, n_components: int) -> Any:
+    """Return checked rows, dense or sparse, that have a column for each component."""
+    X = check_matrix(X, "X", accept_sparse=True)
+    if X.shape[1] != n_components:
+        raise ValueError(f"X has {X.shape[1]} columns, but there are {n_components} components.")
+    return X
+
+
+def check_shaped(matrix: Any, name: str, *shape: int | None) -> np.ndarray:
+    """Return a checked matrix of a given shape. None stands for any length."""
+    matrix = check_matrix(matrix, name)
+    wanted = tuple(size or found for size, found in zip(shape, matrix.shape, strict=True))
+    if matrix.shape != wanted:
+        raise ValueError(f"{name} must have the shape {wanted}; got {matrix.shape}.")
+    return matrix
+
+
+def check_rank(n_components: int, shape: tuple[int, int]) -> int:
+    """Refuse more orthogonal components than a matrix of this shape has."""
+    if n_components > min(shape):
+        raise ValueError(
+            f"n_components={n_components} must be between 0 and min(n_samples, n_features)="
+            f"{min(shape)}: X, with n_samples={shape[0]} and n_features={shape[1]}, has no more "
+            "independent directions."
+        )
+    return int(n_components)
