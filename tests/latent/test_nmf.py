@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import decomposition as theirs
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml.decomposition import NMF
+
+
+def parts(n_rows=70, n_columns=20, noise=0.1, seed=0):
+    rng = np.random.default_rng(seed)
+    W, H = (rng.random(shape) ** 3 for shape in [(n_rows, 3), (3, n_columns)])
+    return W @ H + noise * rng.random((n_rows, n_columns))
+
+
+def with_gaps(X, share=0.3):
+    return np.where(np.random.default_rng(1).random(X.shape) < share, np.nan, X)
+
+
+@given(st.integers(4, 80), st.integers(4, 20), st.sampled_from([0, 0.5, 1]), st.booleans())
+def test_the_factors_are_stationary(n_rows, n_columns, l1_ratio, has_gaps):
+    X = with_gaps(parts(n_rows, n_columns), 0.2 * has_gaps)
+    model = NMF(2, alpha_W=0.002, l1_ratio=l1_ratio, tol=1e-7, max_iter=20_000)
+    W, H = model.fit_transform(X), model.components_
+    errors = np.nan_to_num(W @ H - X)
+    assert model.reconstruction_err_ == pytest.approx(np.linalg.norm(errors))
+    for factor, slopes, size in (W, errors @ H.T, n_columns), (H, W.T @ errors, n_rows):
+        slopes = slopes + 0.002 * size * (l1_ratio + (1 - l1_ratio) * factor)
+        assert factor.min() >= 0
+        assert abs(np.minimum(slopes, factor)).max() < 1e-4
+
+
+@pytest.mark.parametrize("init", ["nndsvd", "nndsvda", "nndsvdar", "random"])
+def test_the_error_is_as_low_as_scikit_learns(init):
+    X, options = parts(), {"init": init, "random_state": 0, "max_iter": 2000, "shuffle": True}
+    least = theirs.NMF(3, **options).fit(X).reconstruction_err_
+    for held in X, sparse.csr_array(X), X.astype(np.float32):
+        assert NMF(3, **options).fit(held).reconstruction_err_ < least * 1.001
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_the_unit_does_not_matter(scale):
+    errors = [NMF(3).fit(parts() * unit).reconstruction_err_ / unit for unit in (1, scale)]
+    assert errors[1] == pytest.approx(errors[0], rel=1e-3)
+
+
+@pytest.mark.parametrize("beta", [0, 0.5, 1, 2, 3])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_multiplicative_updates_follow_scikit_learns(beta, form):
+    X = parts() * (parts(seed=1) > (0.1 if beta >= 1 else 0))
+    options = {"solver": "mu", "beta_loss": beta, "init": "random", "random_state": 0, "tol": 0}
+    options |= {"max_iter": 15, "alpha_W": 0.001, "l1_ratio": 0.5}
+    ours, other = NMF(3, **options).fit(form(X)), theirs.NMF(3, **options).fit(X)
+    assert_allclose(ours.components_, other.components_, atol=1e-6)
+    assert ours.reconstruction_err_ == pytest.approx(other.reconstruction_err_, rel=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "mu", "beta_loss": 1}])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_missing_values_are_filled_in(options, form):
+    X = parts(noise=0)
+    model = NMF(3, max_iter=3000, **options).fit(form(with_gaps(X)))
+    filled = model.inverse_transform(model.transform(form(with_gaps(X))))
+    assert np.median(abs(filled - X)[np.isnan(with_gaps(X))]) < 0.01 * X.mean()
+
+
+def test_empty_rows_and_columns_get_zero_weights():
+    X = parts()
+    X[0], X[1], X[:, 0] = np.nan, 0, np.nan
+    model = NMF(2)
+    assert not model.fit_transform(X)[:2].any()
+    assert not model.components_[:, 0].any()
+    assert not NMF(2).fit_transform(np.zeros((4, 3))).any()
+
+
+def test_a_custom_start_is_used_and_left_alone():
+    W, H = np.array([[1.0], [2.0]]), np.array([[3.0, 5.0]])
+    assert_allclose(NMF(init="custom").fit(W @ H, W=W, H=H).components_, [[3, 5]])
+    NMF(init="custom").fit(W @ H + 1, W=W, H=H)
+    assert H.tolist() == [[3, 5]]
+
+
+def test_stopping_early_warns():
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        NMF(3, max_iter=2).fit(parts())
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "message"),
+    [
+        (NMF(1), [[1, -2], [np.nan, 3]], "Negative values .* -2"),
+        (NMF(3, init="nndsvd"), np.eye(2), "n_components <="),
+        (NMF(1, beta_loss=1), np.eye(2), "solver='mu'"),
+        (NMF(1, beta_loss=0, solver="mu"), np.eye(2), "zeros"),
+        (NMF(1), [[np.nan]], "nothing to fit"),
+        (NMF(init="custom"), np.eye(2), "needs W and H"),
+    ],
+)
+def test_a_refusal_names_the_cause(model, X, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X)

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import decomposition as theirs
+
+from fastml._algorithms.latent.svd import axes_of_moments
+from fastml._algorithms.linear.moments import merge_moments, moments
+from fastml.decomposition import PCA, TruncatedSVD
+
+
+def decaying(n_rows, n_columns, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns)) / np.sqrt(1 + np.arange(n_columns))
+    return X * (rng.random(X.shape) < 0.5) + (rng.random(X.shape) < 0.1) / 10
+
+
+def assert_singular(model, X, rtol=1e-9):
+    k, axes = len(model.components_), model.components_.astype(np.float64)
+    exact = np.linalg.svd(X, compute_uv=False)[:k]
+    assert_allclose(model.singular_values_, exact, rtol=rtol, atol=1e-13 * exact[0])
+    assert_allclose(np.linalg.norm(X @ axes.T, axis=0), exact, rtol=rtol, atol=1e-13 * exact[0])
+    assert_allclose(axes @ axes.T, np.eye(k), atol=10 * rtol)
+
+
+@given(st.integers(1, 30), st.integers(1, 30), st.floats(0.01, 1), st.booleans())
+def test_components_are_singular_vectors(n_rows, n_columns, share, is_sparse):
+    X, k = decaying(n_rows, n_columns), int(np.ceil(share * min(n_rows, n_columns)))
+    held = sparse.csr_array(X) if is_sparse else X
+    assert_singular(PCA(k).fit(held), X - X.mean(axis=0))
+    assert_singular(TruncatedSVD(k).fit(held), X)
+
+
+@pytest.mark.parametrize("shape", [(600, 400), (400, 600), (50, 300), (300, 20)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_every_route_sees_past_a_huge_column_far_from_zero(shape, form):
+    X = decaying(*shape)
+    X[:, 5] = 1.7e9 + 1e7 * np.random.default_rng(1).random(len(X))
+    assert_singular(PCA(3).fit(form(X)), X - X.mean(axis=0), 1e-6)
+    assert_singular(TruncatedSVD(3).fit(form(X)), X, 1e-4)
+
+
+def test_iteration_finds_every_copy_of_a_repeated_value():
+    X = sparse.diags_array(np.r_[np.full(12, 3.0), 0.99 ** np.arange(700)]).tocsr()
+    assert_allclose(TruncatedSVD(14).fit(X).singular_values_, [3] * 12 + [1, 0.99])
+
+
+def test_iteration_survives_a_low_rank():
+    X = decaying(400, 2) @ decaying(2, 400)
+    model = PCA(4).fit(X)
+    assert_allclose(model.singular_values_, np.linalg.svd(X - X.mean(axis=0))[1][:4], atol=1e-9)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(4), atol=1e-12)
+
+
+@pytest.mark.parametrize("n_columns", [3, 140])
+@pytest.mark.parametrize("scale", [1, 1e-15, 1e18])
+def test_float32_far_from_the_origin_keeps_even_its_weak_components(n_columns, scale):
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.normal(size=(n_columns, n_columns)))[0]
+    X = rng.normal(size=(2500, n_columns)) * np.geomspace(10, 0.003, n_columns) @ turn
+    X = ((X + 2e3) * scale).astype(np.float32)
+    model, exact = PCA().fit(X), X - X.mean(axis=0, dtype=np.float64)
+    assert model.components_.dtype == np.float32
+    assert_singular(model, exact, 1e-3)
+
+
+@pytest.mark.parametrize("n_components", [None, 0, 3, 0.8, "mle"])
+def test_pca_agrees_with_scikit_learn(n_components):
+    X = decaying(200, 8)
+    ours, other = PCA(n_components).fit(X), theirs.PCA(n_components, svd_solver="full").fit(X)
+    for name in filter(lambda name: name.endswith("_"), vars(other)):
+        assert_allclose(getattr(ours, name), getattr(other, name), atol=1e-10, err_msg=name)
+    for name in "transform", "score_samples":
+        assert_allclose(getattr(ours, name)(X), getattr(other, name)(X), atol=1e-9)
+    assert_allclose(ours.get_covariance(), other.get_covariance(), atol=1e-10)
+    assert_allclose(ours.get_precision(), other.get_precision(), atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_evidence_chooses_scikit_learns_rank(seed):
+    X = decaying(60, 12, seed)
+    assert PCA("mle").fit(X).n_components_ == theirs.PCA("mle").fit(X).n_components_
+
+
+def test_whitening_gives_unit_variances_and_can_be_undone():
+    X = np.c_[decaying(100, 4), np.full(100, 7.0)]
+    model = PCA(whiten=True).fit(X)
+    assert_allclose(model.transform(X).var(axis=0, ddof=1), [1, 1, 1, 1, 0], atol=1e-10)
+    assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-10)
+    assert_allclose(model.transform(sparse.csr_array(X)), model.transform(X), atol=1e-10)
+    assert PCA(2, whiten=True).fit(X).score(X) == pytest.approx(PCA(2).fit(X).score(X))
+
+
+@pytest.mark.parametrize("shift", [0, 1e4])
+def test_truncated_svd_agrees_with_scikit_learn(shift):
+    X = sparse.csr_array(decaying(80, 12) + shift)
+    ours, other = TruncatedSVD(4).fit(X), theirs.TruncatedSVD(4).fit(X)
+    for name in "components_", "explained_variance_", "explained_variance_ratio_":
+        assert_allclose(getattr(ours, name), getattr(other, name), atol=1e-6)
+
+
+def test_merged_moments_give_the_same_model():
+    X = decaying(90, 6) + 1e6
+    merged = merge_moments([moments(block, np.ones(30)) for block in np.split(X, 3)])
+    assert_allclose(axes_of_moments(merged, 2).components, PCA(2).fit(X).components_, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "message"),
+    [
+        (PCA(4), np.eye(3), r"n_components=4 must be between 0 and .*=3"),
+        (TruncatedSVD(4), np.eye(3), "n_components=4"),
+        (PCA("mle"), np.eye(2, 3), "n_samples >= n_features"),
+        (PCA(), np.eye(3) * 1e200, "overflow"),
+        (PCA(), sparse.eye_array(10**6), "GB of memory"),
+    ],
+)
+def test_a_refusal_names_the_cause(model, X, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X)
