@@ -104,7 +104,9 @@ def test_bad_input_gets_a_clear_error(case):
                 method(bad)
 
 
-@each_case
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if get_tags(case.estimator).requires_fit], ids=str
+)
 def test_an_unfitted_estimator_says_so(case):
     model = case.new()
     for name in METHODS:
