@@ -274,3 +274,26 @@ def test_what_cannot_be_learnt_is_refused_by_name(params, message):
     X = pd.DataFrame({"customer": [f"c{number}" for number in range(40)]})
     with pytest.raises(ValueError, match=message):
         DecisionTreeClassifier(**params).fit(X, IS_BRIGHT)
+
+
+@pytest.mark.parametrize(
+    ("model", "form"),
+    [
+        (DecisionTreeRegressor(criterion="absolute_error", splitter="random"), sparse.csr_array),
+        (DecisionTreeClassifier(splitter="random", categorical_features=[2]), np.asarray),
+        (ObliqueTreeClassifier(max_leaf_nodes=999, categorical_features=[2]), np.asarray),
+    ],
+)
+def test_options_combine_to_a_tree_that_knows_its_rows(model, form):
+    X, y = noisy()
+    X[:, 2] = X[:, 2].round()
+    y = y.round().clip(-2, 2)
+    assert_array_equal(model.fit(form(X), y).predict(form(X)), y)
+
+
+def test_medians_keep_a_monotonic_constraint():
+    X, y = noisy()
+    model = DecisionTreeRegressor(criterion="absolute_error", monotonic_cst=[1, 0, 0]).fit(X, y)
+    rise = model.predict(X + np.array([0.3, 0, 0])) - model.predict(X)
+    assert rise.min() == 0 < rise.max()
+    assert model.score(X, y) > 0.5
