@@ -43,7 +43,7 @@ class MatrixFactorization(RegressorMixin, Estimator):
     alpha : float or "auto", default="auto"
         The penalty on the factors. "auto" is just enough to keep them from fitting noise as large
         as the model's errors, whatever the ratings' scale.
-    bias_alpha : float, default=5.0
+    bias_alpha : float, default=10.0
         The penalty on the biases: each is shrunk as if by this many more average ratings.
     max_iter : int, default=200
         The most passes over users and items.
@@ -92,7 +92,7 @@ class MatrixFactorization(RegressorMixin, Estimator):
         n_components: int = 10,
         *,
         alpha: Any = "auto",
-        bias_alpha: float = 5.0,
+        bias_alpha: float = 10.0,
         max_iter: int = 200,
         tol: float = 1e-4,
         random_state: Any = None,

@@ -29,7 +29,7 @@ def test_each_items_row_is_its_ridge_regression(n_components, n_ratings):
     model = MatrixFactorization(n_components, alpha=2, tol=0.1, random_state=0).fit(pairs, values)
     rows, columns = model.users_.searchsorted(pairs[:, 0]), model.items_.searchsorted(pairs[:, 1])
     design = np.c_[model.user_factors_[rows], np.ones(n_ratings)]
-    slopes = np.c_[2 * model.item_factors_, 5 * model.item_biases_]
+    slopes = np.c_[2 * model.item_factors_, 10 * model.item_biases_]
     np.add.at(slopes, columns, design * (model.predict(pairs) - values)[:, None])
     assert abs(slopes).max() < 1e-9
 
@@ -92,3 +92,10 @@ def test_a_sparse_matrix_holds_ratings_even_of_zero():
 def test_bad_features_are_refused(features, message):
     with pytest.raises((TypeError, ValueError), match=message):
         MatrixFactorization().fit([(0, 1), (1, 1)], [4, 2], user_features=features)
+
+
+def test_factors_do_not_fit_noise_when_a_few_items_have_most_ratings():
+    rng = np.random.default_rng(0)
+    pairs = np.c_[rng.integers(400, size=8000), (400 ** rng.random(8000)).astype(int)]
+    model = MatrixFactorization(random_state=0).fit(pairs, rng.normal(size=8000))
+    assert (model.user_factors_ @ model.item_factors_.T).std() < 0.03

@@ -42,8 +42,9 @@ class Side:
         places = np.ones(len(own), bool), own, np.arange(len(own) + 1)
         grouped = sparse.csr_array(places, (len(own), len(features))).tocsc()  # a counting sort
         self._entries = Csr(grouped.indptr, other[grouped.indices], values[grouped.indices])
-        self._features, self._is_rated = features, np.diff(grouped.indptr) > 0
-        self.n_rated = np.count_nonzero(self._is_rated)
+        counts = np.diff(grouped.indptr).astype(np.float64)
+        self._features, self._is_rated = features, counts > 0
+        self.typical_count = counts @ counts / len(own)  # of the row that a random rating is in
         rated = features * self._is_rated[:, None]
         # A ridge of one row's weight keeps redundant features harmless.
         self._regression = np.linalg.solve(
@@ -110,7 +111,7 @@ def alternate(
     (alpha, bias_alpha), (tol, max_iter) = alphas, stopping
     users, items = Side(*pairs, values, features[0]), Side(*pairs[::-1], values, features[1])
     noise = spread = float(values.std()) or 1.0
-    edge = sum(np.sqrt(len(values) / side.n_rated) for side in (users, items))
+    edge = sum(np.sqrt(side.typical_count) for side in (users, items))
     rng, objective = np.random.default_rng(seed), np.inf
     for side in users, items:
         side.start(n_components, np.sqrt(spread / max(n_components, 1)), rng)

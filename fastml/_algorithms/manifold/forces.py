@@ -60,7 +60,7 @@ class Forces:
             kernels.attract(links, sources, table, own, self._solid, weights, self.pull)
 
         n_seen = min(len(sources), 100 / max(self._angle, 1e-3) ** 2)
-        run_blocks(measure_groups, n_groups, 2 * n_seen + 0.2 * len(links.data) / n_groups)
+        run_blocks(measure_groups, n_groups, 4 * n_seen + 0.4 * len(links.data) / n_groups)
 
     def _measure_pairs(self, sources: np.ndarray, table: np.ndarray, weights: np.ndarray) -> None:
         """Do the work of `measure` in any number of dimensions."""
