@@ -5,6 +5,7 @@ each branch is paid for once and all arithmetic is vectorised. A scan is a tree 
 """
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, int64_t, uint64_t
@@ -12,7 +13,7 @@ from libc.string cimport memcpy
 
 from fastml._ext.dispatch cimport cloned, inlined, prefetch, trailing_zeros
 from fastml._ext.lanes cimport (
-    ARC, GREATEST, LANES, ROOT, Norm,
+    ARC, GREATEST, LANES, POWER, ROOT, Norm,
     fill_lanes, finish_all, finished, greater, lesser, measure, norm_of, on_cache_line,
     reduced_radius,
 )
@@ -20,12 +21,16 @@ from fastml._ext.ranks cimport Entry, clear, insert, merge, set_entry
 
 import numpy as np
 
+from fastml._runtime.pool import checkpoint
+
 cdef enum:
     STACK = 256  # deeper than any tree
     BATCH = 32  # points measured before any is kept
     MOST_INSERTED = 20  # for more neighbours, merging beats inserting
     FEWEST_WHOLE = 512  # smaller nodes are not worth trying to count at once
     NODE_WORK = 12  # a branch takes about as long as this many points
+    PAUSE_TERMS = 1 << 26  # coordinates measured between two looks for Ctrl-C
+    PAUSE_POWERS = 1 << 18  # the same, where each needs pow
 
 PACKET = LANES
 
@@ -47,6 +52,9 @@ cdef struct Search:
     double* distances
     Py_ssize_t* neighbors
     Py_ssize_t work, fewest_whole
+    Py_ssize_t until_pause  # in coordinates
+    void* errors  # a list, for the exception that stops the search
+    bint is_stopped
     # The present packet.
     double* lanes
     double* reaches  # from each lane to the far side of a box
@@ -114,6 +122,19 @@ cdef inline inlined _keep(Search* s, const double* distances, Py_ssize_t row) no
                 s.place[lane] += 1
 
 
+cdef void _pause(Search* s) noexcept with gil:
+    """Look for Ctrl-C, as one packet may take seconds. A stopped packet wants no more points."""
+    s.until_pause = PAUSE_POWERS if s.norm.term == POWER else PAUSE_TERMS
+    try:
+        PyErr_CheckSignals()
+        checkpoint()
+    except BaseException as error:
+        (<list>s.errors).append(error)
+        s.is_stopped = True
+        for lane in range(LANES):
+            s.limit[lane] = -1
+
+
 cdef inline inlined _scan(
     Search* s, const floating* points, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
@@ -133,6 +154,11 @@ cdef inline inlined _scan(
         if s.k:
             memcpy(s.limit, s.ranked[s.k - 1].distance, sizeof(s.limit))
         start += n
+        s.until_pause -= n * s.norm.n_features
+        if s.until_pause < 0:
+            _pause(s)
+            if s.is_stopped:
+                break
 
 
 cdef inline bint _is_point(const floating* box, Py_ssize_t d) noexcept nogil:
@@ -247,6 +273,7 @@ cdef class Searcher:
     cdef bint is_single
     cdef Py_ssize_t packet
     cdef object owners
+    cdef list errors
 
     def __init__(self, index, Py_ssize_t k=0, double eps=0, Py_ssize_t packet=LANES):
         cdef Search* s = &self.s
@@ -267,9 +294,10 @@ cdef class Searcher:
         s.pending = s.ranked + s.n_ranked
         s.reaches, s.zeros = s.lanes + n_features * LANES, s.lanes + 2 * n_features * LANES
         s.fewest_whole = s.n_points + 1
-        self.owners = index, scratch
+        self.owners, self.errors = (index, scratch), []
+        s.errors, s.until_pause = <void*>self.errors, PAUSE_POWERS
 
-    cdef void _run(self, const double* queries, Py_ssize_t n) noexcept nogil:
+    cdef int _run(self, const double* queries, Py_ssize_t n) except -1 nogil:
         cdef Py_ssize_t lane
         fill_lanes(queries, n, self.s.norm.n_features, self.s.lanes)
         for lane in range(n, LANES):
@@ -278,6 +306,10 @@ cdef class Searcher:
             _walk(&self.s, <const float*>self.points, <const float*>self.boxes)
         else:
             _walk(&self.s, <const double*>self.points, <const double*>self.boxes)
+        if self.s.is_stopped:
+            with gil:
+                raise self.errors[0]
+        return 0
 
     def nearest(
         self, const double[:, ::1] queries, const int32_t[::1] slots,

@@ -1,10 +1,12 @@
 import pickle
+import signal
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors as theirs
 
+from fastml._ext.search import Searcher
 from fastml._runtime.memory import TooLargeError
 from fastml.neighbors import BallTree, KDTree, NearestNeighbors
 from tests.reference import neighbors as reference
@@ -141,3 +143,18 @@ def test_damaged_nodes_are_noticed(column, value):
     tree._index_.nodes[1, column] = value
     with pytest.raises(ValueError, match="form a tree"):
         tree._check_state()
+
+
+def test_a_signal_stops_a_slow_search_within_its_packet():
+    data = np.random.default_rng(0).normal(size=(40_000, 50))
+    searcher, counts = Searcher(KDTree(data, p=0.5)._index_), np.zeros(1, np.intp)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    query = data[:1], np.zeros(1, np.int32), np.full(1, 2500.0), counts
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        with pytest.raises(KeyboardInterrupt):
+            searcher.within(*query)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert counts[0] == 0  # written when the packet ends
