@@ -228,7 +228,8 @@ class KNeighborsTransformer(_Transformer, NearestEstimator):
     def transform(self, X: Any) -> Any:
         """Return a CSR matrix with a column for each training row."""
         COUNT.check("n_neighbors", self.n_neighbors)
-        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+        k = int(self.n_neighbors) + (self.mode == "distance")
+        return self.kneighbors_graph(X, k, self.mode)
 
 
 class RadiusNeighborsTransformer(_Transformer, RadiusEstimator):

@@ -169,3 +169,16 @@ def vote(**params):
 def test_bad_input_gets_a_clear_error(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_a_constant_column_does_not_sway_the_centroids_probabilities(convert):
+    padded = convert(np.column_stack([X, np.full(len(X), 0.1)]))
+    model = ours.NearestCentroid().fit(padded, LABELS)
+    assert_allclose(
+        model.predict_proba(padded), ours.NearestCentroid().fit(X, LABELS).predict_proba(X)
+    )
+
+
+def test_a_narrow_integer_count_does_not_wrap():
+    assert ours.KNeighborsTransformer(n_neighbors=np.uint8(255)).fit_transform(X).nnz == 256 * 300

@@ -181,6 +181,22 @@ def test_squares_neither_underflow_nor_overflow(scale, convert):
     assert_found(found, (scale * distances, rows))
 
 
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_a_wild_row_leaves_the_others_their_neighbours(convert):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    X[0] = -np.finfo(np.float64).max  # a common mark for missing data
+    found = nearest(build_index(convert(X)), convert(X[1:]), 3)
+    assert_array_equal(found.rows - 1, reference.k_nearest(reference.minkowski(X[1:], X[1:]), 3)[1])
+
+
+@pytest.mark.parametrize(("p", "scale", "offset"), [(50.0, 1, 1.7e9), (2.0, 2.0**-600, [0, 0, 1])])
+def test_the_unit_follows_the_gaps_and_not_the_offset(p, scale, offset):
+    X = np.random.default_rng(0).integers(1000, size=(100, 3)) * [1.0, 1, 0]
+    moved = scale * X + offset
+    found = nearest(build_index(moved, Metric(p=p)), moved, 3)
+    assert_array_equal(found.rows, reference.k_nearest(reference.minkowski(X, X, p), 3)[1])
+
+
 def test_a_high_power_does_not_overflow():
     X = np.random.default_rng(0).normal(size=(50, 3))
     found = nearest(build_index(2.0**30 * X, Metric(p=40.0)), 2.0**30 * X, 3)

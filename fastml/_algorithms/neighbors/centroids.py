@@ -13,8 +13,17 @@ def class_means(X: Any, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return the mean row of each class."""
     n_rows = len(codes)
     members = sparse.csc_array((np.ones(n_rows), codes, np.arange(n_rows + 1, dtype=np.int32)))
-    sums = members @ X
-    return (sums.toarray() if sparse.issparse(sums) else sums) / sizes[:, None]
+    means, first = _dense(members @ X) / sizes[:, None], _dense(X[:1])[0].astype(np.float64)
+    # In a column that is nearly constant, the sums' rounding would pass for spread.
+    is_flat = (abs(means - first) < 1e-7 * abs(first)).all(axis=0)
+    if is_flat.any():
+        offsets = _dense(X[:, is_flat]) - first[is_flat]
+        means[:, is_flat] = first[is_flat] + members @ offsets / sizes[:, None]
+    return means
+
+
+def _dense(X: Any) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else X
 
 
 def class_medians(X: Any, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:

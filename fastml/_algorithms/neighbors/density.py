@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from fastml._algorithms.directions import reduce_rows
 from fastml._algorithms.neighbors.index import Index
-from fastml._algorithms.neighbors.metric import reduce_rows
 from fastml._algorithms.neighbors.queries import count_within, nearest, within
 
 # Each kernel's logarithm at u, the distance over the bandwidth.

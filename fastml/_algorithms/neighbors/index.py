@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.neighbors.metric import EUCLIDEAN, Metric, embed, in_safe_units, reduce_rows
+from fastml._algorithms.directions import reduce_rows
+from fastml._algorithms.neighbors.metric import EUCLIDEAN, Metric, embed, in_safe_units
 from fastml._algorithms.neighbors.results import empty_nearest
 from fastml._algorithms.neighbors.tree import build_tree
 from fastml._ext.search import Searcher

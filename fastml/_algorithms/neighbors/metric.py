@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastml._algorithms.directions import unit_rows
+
 # How a reduced distance is reported; the values of `Finish` in _ext/lanes.pxd.
 _FINISHES = {"minkowski": 0, "sqeuclidean": 1, "precomputed": 1, "cosine": 2, "haversine": 3}
 NAMES = tuple(_FINISHES)
 _SAFE_EXPONENT = 400  # of a term; the rest of float64's range is left for the spread of the gaps
+_SAMPLE_SIZE = 16
 
 
 class Metric(NamedTuple):
@@ -50,17 +53,34 @@ EUCLIDEAN = Metric()
 
 
 def in_safe_units(metric: Metric, X: Any) -> Metric:
-    """Return the metric, rescaled by a power of two if powers of X would underflow or overflow."""
+    """Return the metric, rescaled by a power of two if powers of X's gaps would leave float64.
+
+    Rows shrink only if a typical gap is huge, and grow only if all are tiny, so that a few wild
+    rows never cost the others their digits.
+    """
     if metric.name != "minkowski" or metric.p == np.inf or metric.periods is not None:
         return metric
-    values = X if isinstance(X, np.ndarray) else X.data
-    sample = values[:: len(values) // 16 + 1]
-    if abs(math.frexp(abs(sample).max(initial=0))[1]) * metric.p < _SAFE_EXPONENT:
+    gaps, safe = _sample_gaps(X), _SAFE_EXPONENT / metric.p
+    if (typical := math.frexp(gaps[len(gaps) // 2])[1]) > safe:
+        exponent = typical - int(safe)
+    elif math.frexp(gaps[-1])[1] < -safe:
+        halves = X / 2
+        widest = (halves.max(axis=0) - halves.min(axis=0)).max() or abs(halves).max()
+        exponent = min(max(math.frexp(widest)[1], math.frexp(abs(halves).max())[1] - 1000), 0)
+    else:
         return metric
-    exponent = math.frexp(max(values.max(), -values.min()))[1]
     unit = 2.0 ** min(max(exponent, -1000), 1000)
     scales = np.ones(X.shape[1]) if metric.scales is None else metric.scales
     return metric._replace(scales=scales / unit, unit=unit)
+
+
+def _sample_gaps(X: Any) -> list[float]:
+    """Return about how far some rows lie from each other, or else from zero, in rising order."""
+    if not isinstance(X, np.ndarray):
+        return sorted(filter(None, abs(X.data[:: X.nnz // _SAMPLE_SIZE + 1]).tolist())) or [0.0]
+    halves = X[:: len(X) // _SAMPLE_SIZE + 1] * 0.5  # whose differences cannot overflow
+    gaps = abs(halves[1:] - halves[:-1]).max(axis=1).tolist()
+    return sorted(filter(None, gaps)) or [float(abs(halves).max())]
 
 
 def embed(metric: Metric, X: Any) -> Any:
@@ -103,38 +123,17 @@ def _on_sphere(X: np.ndarray) -> np.ndarray:
 
 def _directions(X: np.ndarray) -> np.ndarray:
     """Return unit rows. Rows of zeros point along a last column, at right angles to all others."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))
-    is_extreme = (lengths < 1e-30) | (lengths > 1e30)
-    directions = np.zeros((len(X), X.shape[1] + 1), X.dtype)
-    np.divide(X, np.where(is_extreme, 1, lengths)[:, None].astype(X.dtype), out=directions[:, :-1])
-    if is_extreme.any():
-        rows = directions[is_extreme].astype(np.float64)
-        rows[:, -1] = ~rows.any(axis=1)
-        rows /= abs(rows).max(axis=1, keepdims=True)
-        directions[is_extreme] = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    directions = np.empty((len(X), X.shape[1] + 1), X.dtype)
+    _, directions[:, -1] = unit_rows(X, out=directions[:, :-1])
     return directions
 
 
 def _sparse_directions(X: Any) -> Any:
     """Return `_directions` of a CSR matrix."""
-    n_rows, n_features = X.shape
-    values, indices, indptr = X.data.astype(np.float64), X.indices, X.indptr
-    is_zero = reduce_rows(np.maximum, abs(values), indptr) == 0
+    unit, is_zero = unit_rows(X.astype(np.float64, copy=False))
+    values, indices, indptr = unit.data, unit.indices, unit.indptr
     if is_zero.any():
         ends = indptr[1:][is_zero]
-        values, indices = np.insert(values, ends, 1), np.insert(indices, ends, n_features)
-        indptr = indptr + np.append(0, is_zero.cumsum())
-    sizes = np.diff(indptr)
-    values /= reduce_rows(np.maximum, abs(values), indptr).repeat(sizes)
-    values /= np.sqrt(reduce_rows(np.add, values * values, indptr)).repeat(sizes)
-    return sparse.csr_array(
-        (values, indices, indptr.astype(indices.dtype)), (n_rows, n_features + 1)
-    )
-
-
-def reduce_rows(operation: np.ufunc, values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
-    """Reduce the values of each row of a CSR matrix. An empty row gives zero."""
-    is_filled = indptr[1:] > indptr[:-1]
-    result = np.zeros((len(is_filled), *values.shape[1:]))
-    result[is_filled] = operation.reduceat(values, indptr[:-1][is_filled])
-    return result
+        values, indices = np.insert(values, ends, 1), np.insert(indices, ends, X.shape[1])
+        indptr = (indptr + np.append(0, is_zero.cumsum())).astype(indices.dtype)
+    return sparse.csr_array((values, indices, indptr), (X.shape[0], X.shape[1] + 1))
