@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from fastml._algorithms.kmeans.rows import Rows, unit_rows, weighted_sum
+from fastml._algorithms.directions import unit_rows
+from fastml._algorithms.kmeans.rows import Rows, weighted_sum
 from fastml._algorithms.kmeans.search import nearest
 from fastml._algorithms.kmeans.seeding import STARTS
 from fastml._protocol.ecosystem import (
@@ -16,7 +17,7 @@ from fastml._protocol.ecosystem import (
     TransformerMixin,
 )
 from fastml._protocol.estimator import Estimator, fitted, warn
-from fastml._protocol.inputs import check_features, check_matrix
+from fastml._protocol.inputs import FLOAT64, FLOATS, check_features, check_matrix
 from fastml._protocol.parameters import (
     ARRAY,
     CALLABLE,
@@ -83,7 +84,7 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def predict(self, X: Any) -> np.ndarray:
         """Return the nearest centre of each row; of several, the first."""
         rows, is_zero = self._queries(X)
-        labels = nearest(rows, self._centers())
+        labels = nearest(rows, self._centers(rows))
         if is_zero is not None:
             labels[is_zero] = 0
         return labels
@@ -93,7 +94,7 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         """Return the distance from each row to each centre."""
         rows, is_zero = self._queries(X)
         distances = rows.distances(
-            self._centers(), np.promote_types(rows.X.dtype, self._float_type())
+            self._centers(rows), np.promote_types(rows.X.dtype, self._float_type())
         )
         if is_zero is not None:
             distances *= distances / 2
@@ -119,9 +120,11 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             X, is_zero = unit_rows(X)
         return Rows(X), is_zero
 
-    def _centers(self) -> np.ndarray:
+    def _centers(self, queries: Rows | None = None) -> np.ndarray:
         """Return the centres as kernels take them. Users may have replaced them."""
-        centers = check_matrix(self.cluster_centers_, "cluster_centers_", dtypes=(np.float64,))
+        # Widening the long centres of text would take longer than labelling a few rows.
+        dtypes = FLOAT64 if queries is None or queries.sparse is None else FLOATS
+        centers = check_matrix(self.cluster_centers_, "cluster_centers_", dtypes=dtypes)
         if centers.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"cluster_centers_ must have {self.n_features_in_} columns; got {centers.shape[1]}."

@@ -4,8 +4,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastml._algorithms.directions import unit_rows
 from fastml._algorithms.kmeans.lloyd import Clustering, best_of, lloyd
-from fastml._algorithms.kmeans.rows import Rows, unit_rows
+from fastml._algorithms.kmeans.rows import Rows
 from fastml._algorithms.kmeans.seeding import plusplus_rows
 from fastml._protocol.estimator import fitting, warn_not_converged
 from fastml._protocol.inputs import check_features, check_matrix, check_vector

@@ -121,8 +121,8 @@ class MiniBatchKMeans(CentroidClusterer):
         self._seed_ = draw_seed(self.random_state)
         random = np.random.RandomState(self._seed_)
         means = self._begin(rows, weights, random)
-        size = min(self.batch_size, rows.n_rows)
-        max_steps = int(self.max_iter) * rows.n_rows // int(size)
+        size = min(int(self.batch_size), rows.n_rows)
+        max_steps = int(self.max_iter) * rows.n_rows // size
         settled = self.tol and self.tol * rows.mean_variance(weights)
         with progress_bar(self.verbose, type(self).__name__, max_steps, "batch") as advance:
             self.n_steps_, row_inertia, converged = follow_batches(
@@ -159,12 +159,12 @@ class MiniBatchKMeans(CentroidClusterer):
     def _begin(self, rows: Rows, weights: np.ndarray, random: Any) -> RunningMeans:
         """Return the best of the starts, each made from a sample and rated on another."""
         n_starts = self._count_starts(rows, when_random=3)
-        size = self.init_size or 3 * int(self.batch_size)
+        size = int(self.init_size or 3 * int(self.batch_size))
         if size < self.n_clusters:
             if self.init_size:
                 message = f"init_size={size} should be larger than n_clusters={self.n_clusters}."
                 warn(f"{message} Using 3 * n_clusters instead.", RuntimeWarning)
-            size = 3 * self.n_clusters
+            size = 3 * int(self.n_clusters)
         weighted = np.flatnonzero(weights)
 
         def sample() -> tuple[Rows, np.ndarray]:

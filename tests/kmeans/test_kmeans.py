@@ -13,8 +13,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import fastml
 from fastml._algorithms.kmeans import seeding
+from fastml._algorithms.kmeans.rows import Rows
 from fastml._runtime import cpu
-from fastml.cluster import KMeans, k_means, kmeans_plusplus
+from fastml.cluster import KMeans, MiniBatchKMeans, k_means, kmeans_plusplus
 from tests.processes import in_fork
 
 X, TRUTH = make_blobs(1500, n_features=6, centers=5, cluster_std=2.5, random_state=0)
@@ -235,3 +236,37 @@ def test_running_out_of_iterations_and_needless_starts_are_reported():
 def test_mistakes_are_named(params, rows, message):
     with pytest.raises(ValueError, match=message):
         KMeans(**params).fit(rows)
+
+
+@each_form
+@pytest.mark.parametrize(("scale", "message"), [(1e-170, "too small"), (1e170, "too large")])
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda rows: KMeans(3, init="random", tol=0).fit(rows),
+        lambda rows: MiniBatchKMeans(3, init="random").partial_fit(rows),
+        lambda rows: kmeans_plusplus(rows, 3),
+    ],
+)
+def test_a_spread_that_float64_cannot_square_is_refused(form, scale, message, run):
+    with pytest.raises(ValueError, match=message):
+        run(form(np.column_stack([scale * X[:50], np.ones(50)])))
+
+
+@each_form
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_cosine_takes_rows_of_any_length(form, scale):
+    model = KMeans(5, metric="cosine", random_state=0)
+    assert_array_equal(model.fit_predict(form(scale * X)), model.fit_predict(X))
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_float32_distances_need_no_float32_squares(scale):
+    rows = (scale * X).astype(np.float32)
+    model = KMeans(5, random_state=0).fit(rows)
+    assert_allclose(model.transform(rows), cdist(rows, model.cluster_centers_), rtol=1e-6)
+
+
+def test_only_the_columns_that_every_sparse_row_stores_are_centred():
+    rows = sparse.csr_array([[1.0, 2, 3, 0, 4], [5, 6, 7, 8, 9], [0, 1, 0, 0, 1], [1, 1, 1, 1, 1]])
+    assert_array_equal(Rows(rows).sparse.origin, [0, 2, 0, 0, 4])

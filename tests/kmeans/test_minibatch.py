@@ -80,3 +80,12 @@ def test_mistakes_are_named():
         MiniBatchKMeans(5, init_size=2).fit(X)
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         MiniBatchKMeans(5, tol=1e-12, max_iter=1).fit(X)
+
+
+def test_narrow_integers_as_parameters_do_not_wrap():
+    plain, narrow = (
+        MiniBatchKMeans(kind(100), batch_size=kind(20), max_iter=kind(1), random_state=0).fit(X)
+        for kind in (int, np.uint8)
+    )
+    assert_array_equal(narrow.cluster_centers_, plain.cluster_centers_)
+    assert narrow.n_iter_ == plain.n_iter_

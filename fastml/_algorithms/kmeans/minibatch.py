@@ -7,7 +7,8 @@ import numpy as np
 
 from fastml._algorithms.kmeans.rows import Rows
 from fastml._algorithms.kmeans.search import nearest
-from fastml._kernels.kmeans.sums import move_centers, new_sums
+from fastml._kernels.kmeans.sums import Sums, move_centers, new_sums
+from fastml._runtime.pool import run_blocks
 from fastml._runtime.progress import Advance
 
 _ROWS_PER_REVIEW = 10  # for each centre, between two searches for starved ones
@@ -38,12 +39,16 @@ class RunningMeans:
         labels = nearest(batch, centers)
         inertia = batch.inertia(centers, labels, weights)
         batch.move(weights, np.full_like(labels, -1), labels, self._sums, batch.n_rows)
-        unused = np.empty(n_clusters, np.float32), np.empty((n_clusters, 4), np.float32)
-        shift = move_centers(self._sums, False, False, centers, *unused)
+        shift = sum(run_blocks(self._move_centers, n_clusters, batch.n_features))
         if is_due:
             self.n_unreviewed = 0
             shift += self._restart_starved(batch, weights, random)
         return inertia, shift
+
+    def _move_centers(self, start: int, stop: int) -> float:
+        sums = Sums(*(part[start:stop] for part in self._sums))
+        unused = np.empty(stop - start, np.float32), np.empty((stop - start, 4), np.float32)
+        return move_centers(sums, False, False, self.centers[start:stop], *unused)
 
     def _restart_starved(self, batch: Rows, weights: np.ndarray, random: Any) -> float:
         """Move the centres that have had few rows onto rows of the batch; return how far."""

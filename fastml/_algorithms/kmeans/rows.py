@@ -1,4 +1,7 @@
-"""What k-means asks of its rows, dense or sparse. Centres are always C-ordered float64."""
+"""What k-means asks of its rows, dense or sparse.
+
+Centres are C-ordered float64. A `table` for sparse rows may also be made of float32 ones.
+"""
 
 from functools import partial
 from typing import Any
@@ -8,14 +11,22 @@ from scipy.sparse import issparse
 
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.common.tile import empty_panels, pack_panels
-from fastml._kernels.kmeans.bounds import BATCH
+from fastml._kernels.kmeans.bounds import BATCH, HUGE
 from fastml._kernels.kmeans.distances import Sparse, all_distances, own_distances
-from fastml._kernels.kmeans.sparse import Table, all_sparse_distances, fill_columns, fill_norms
+from fastml._kernels.kmeans.sparse import (
+    Table,
+    all_sparse_distances,
+    fill_columns,
+    fill_norms,
+    keep_shared_columns,
+)
 from fastml._kernels.kmeans.sums import Sums, add_offsets, move_rows, new_sums
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import available_threads, checkpoint, run_blocks, run_tasks
 
 _VALUES_PER_CALL = 1 << 25
+_LEAST_SPREAD = 1e-150
+_SUSPECT_TOTAL = 1e-280  # more than the squares of any rows within the least spread add up to
 
 
 class Rows:
@@ -58,7 +69,7 @@ class Rows:
     def table(self, centers: np.ndarray) -> Table:
         """Return the centres for sparse rows; by columns too, if these are read often enough."""
         table = Table(centers, self.norms(centers), np.empty(0))
-        if 2 * self.X.nnz > self.n_features:
+        if self.X.nnz > 2 * self.n_features:
             table = table._replace(columns=np.empty(centers.size + LANES))
             table.columns[centers.size :] = 0
             origin = self.sparse.origin
@@ -82,7 +93,13 @@ class Rows:
         n_bytes = shape[0] * shape[1] * np.dtype(dtype).itemsize
         require_memory(n_bytes, "The matrix of distances", "Transform fewer rows at a time.")
         out = np.empty(shape, dtype)
-        packed: Any = self.panels(centers, dtype) if self.sparse is None else self.table(centers)
+        packed: Any
+        if self.sparse is None:
+            # Float32 holds greater and lesser distances than it can square.
+            is_narrow = dtype == np.float32 and 1e-10 < abs(centers).max() < HUGE
+            packed = self.panels(centers, np.float32 if is_narrow else np.float64)
+        else:
+            packed = self.table(centers)
 
         def fill(start: int, stop: int) -> None:
             if self.sparse is None:
@@ -107,9 +124,21 @@ class Rows:
     def inertia(self, centers: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
         """Return the weighted sum of `own_distances`."""
         inertia = weighted_sum(self.own_distances(centers, labels), weights)
-        if not inertia < np.inf:
-            raise ValueError("X is too large: its squared distances overflow. Scale it down.")
+        self.check_squares(inertia, centers)
         return inertia
+
+    def check_squares(self, total: float, centers: np.ndarray) -> None:
+        """Refuse the rows if a `total` of their squared distances to centres left float64."""
+        if not total < np.inf:
+            raise ValueError("X is too large: its squared distances overflow. Scale it down.")
+        if total < _SUSPECT_TOTAL:
+            ends = [self.X.min(axis=0), self.X.max(axis=0)]
+            ends = [end.toarray() if issparse(end) else end for end in ends]
+            if 0 < (spread := np.ptp(np.vstack([centers, *ends]), axis=0).max()) < _LEAST_SPREAD:
+                raise ValueError(
+                    f"X is too small: its rows lie within {spread:.1e} of each other, so their "
+                    "squared distances underflow. Scale it up."
+                )
 
     def sums(self, weights: np.ndarray, labels: np.ndarray, n_clusters: int) -> Sums:
         """Return the sums of the clusters that int32 `labels` give."""
@@ -199,13 +228,8 @@ def unit_rows(X: Any) -> tuple[Any, np.ndarray]:
 
 def _sparse_origin(X: Any) -> np.ndarray:
     """Return the first row, in just the columns that every row stores."""
-    columns = X.indices[slice(*X.indptr[:2])]
-    # The shortest row and a few others usually show that there is no such column.
-    for row in np.diff(X.indptr).argmin(), *range(1, X.shape[0], X.shape[0] // 8 + 1):
-        if columns.size:
-            columns = np.intersect1d(columns, X.indices[slice(*X.indptr[row : row + 2])], True)
-    origin = np.zeros(X.shape[1])
-    if columns.size:
-        columns = columns[np.bincount(X.indices)[columns] == X.shape[0]]
-        origin[columns] = X.data[X.indices[: X.indptr[1]].searchsorted(columns)]
+    first = X.indices[: X.indptr[1]]
+    columns, origin = first.copy(), np.zeros(X.shape[1])
+    shared = columns[: keep_shared_columns(X.indptr, X.indices, columns)]
+    origin[shared] = X.data[first.searchsorted(shared)]
     return origin

@@ -59,11 +59,13 @@ def plusplus_rows(
 
     picks[:] = draw(1)
     seeds[:1] = rows.take(picks[:1])
-    state.closest[:] = np.finfo(np.float64).max
+    state.closest[:] = np.inf
     state.closest[weights == 0] = 0
     rate, trial = (_dense_rating if rows.sparse is None else _sparse_rating)(rows, state), 0
     for number in range(1, n_clusters):
         adopt(number - 1, trial)
+        if number == 1:
+            rows.check_squares(sum(masses.tolist()), seeds[:1])
         if not masses.any():  # every row is a seed already, so the first pick fills the rest
             break
         drawn = draw(n_trials)

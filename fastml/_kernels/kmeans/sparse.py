@@ -14,9 +14,24 @@ from fastml._runtime.jit import REORDER, inline, kernel
 class Table(NamedTuple):
     """The centres, and their squared distances from the rows' origin."""
 
-    centers: np.ndarray
+    centers: np.ndarray  # float32 or float64
     norms: np.ndarray
     columns: np.ndarray  # empty, or (centers - origin).T, flat and with a vector of padding
+
+
+@kernel
+def keep_shared_columns(indptr: np.ndarray, indices: np.ndarray, columns: np.ndarray) -> int:
+    """Move those of the sorted `columns` that every row stores to the front, and count them."""
+    n_shared = columns.size
+    for row in range(indptr.size - 1):
+        n_kept, entry, stop = 0, indptr[row], indptr[row + 1]
+        for i in range(n_shared):
+            while entry < stop and indices[entry] < columns[i]:
+                entry += 1
+            columns[n_kept] = columns[i]
+            n_kept += entry < stop and indices[entry] == columns[i]
+        n_shared = n_kept
+    return n_shared
 
 
 @kernel(fastmath=REORDER)
@@ -33,7 +48,8 @@ def fill_norms(centers: np.ndarray, origin: np.ndarray, norms: np.ndarray) -> No
 def _column(table: Table, origin: np.ndarray, column: int, first: int) -> Any:
     """Gather one feature of the centres from `first` on, repeating the last in any spare lanes."""
     centers = simd.convert(simd.minimum(simd.iota() + first, table.norms.size - 1), np.int64)
-    return simd.gather(table.centers, centers * origin.size + column) - origin[column]
+    values = simd.gather(table.centers, centers * origin.size + column)
+    return simd.convert(values, np.float64) - origin[column]
 
 
 @kernel
