@@ -104,7 +104,8 @@ def test_truncated_svd_agrees_with_scikit_learn(shift):
 def test_merged_moments_give_the_same_model():
     X = decaying(90, 6) + 1e6
     merged = merge_moments([moments(block, np.ones(30)) for block in np.split(X, 3)])
-    assert_allclose(axes_of_moments(merged, 2).components, PCA(2).fit(X).components_, atol=1e-8)
+    axes = axes_of_moments(merged, 2, lambda weak: np.cov(weak @ X.T, ddof=0) * len(X))
+    assert_allclose(axes.components, PCA(2).fit(X).components_, atol=1e-8)
 
 
 @pytest.mark.parametrize(

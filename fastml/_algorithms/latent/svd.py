@@ -4,6 +4,7 @@ Each route works on X'X or XX', which squares the condition number. So component
 beside the first are found again from the data, with the strong ones taken out.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,10 +35,13 @@ class Axes(NamedTuple):
     n_rows: int
 
 
-def axes_of_moments(found: Moments, k: int) -> Axes:
-    """Return the first k principal axes of the rows behind some moments."""
+def axes_of_moments(found: Moments, k: int, scatter_along: Callable[[Any], np.ndarray]) -> Axes:
+    """Return the first k principal axes of the rows behind some moments.
+
+    `scatter_along(axes)` measures the rows' scatter within a few weak axes.
+    """
     with single_threaded_blas():
-        pairs = top_eigenpairs(_finite(found.scatter), k)
+        pairs = _refined_pairs(_finite(found.scatter), k, _WEAK, scatter_along)
     return _axes(pairs, found.mean, found.scatter.trace(), round(found.weight))
 
 
@@ -78,15 +82,26 @@ def _by_columns(X: Any, k: int, centre: bool) -> Axes:
     ones, single = np.ones(X.shape[0]), _single_moments(X)
     found = single or moments(X, ones)
     matrix, limit = second_moments(found), _WEAK_IN_SINGLE if single else _WEAK
+
+    def scatter_along(axes: np.ndarray) -> np.ndarray:
+        return second_moments(moments(project(X, axes, found.mean if centre else None), ones))
+
+    pairs = _refined_pairs(matrix, k, limit, scatter_along)
+    return _axes(pairs, found.mean, found.scatter.trace(), X.shape[0])
+
+
+def _refined_pairs(
+    matrix: np.ndarray, k: int, limit: float, scatter_along: Callable[[Any], np.ndarray]
+) -> Pairs:
+    """Return the top eigenpairs. Those below `limit` times the first are found again."""
     values, vectors = top_eigenpairs(matrix, k)
     if k and values[-1] < limit * values[0]:
         if k < len(matrix):
             values, vectors = top_eigenpairs(matrix, len(matrix))
         weak = values < limit * values[0]
-        scores = project(X, vectors[weak], found.mean if centre else None)
-        values[weak], turn = top_eigenpairs(second_moments(moments(scores, ones)), weak.sum())
+        values[weak], turn = top_eigenpairs(scatter_along(vectors[weak]), weak.sum())
         vectors[weak] = turn @ vectors[weak]
-    return _axes((values[:k], vectors[:k]), found.mean, found.scatter.trace(), X.shape[0])
+    return values[:k], vectors[:k]
 
 
 def _single_moments(X: Any) -> Moments | None:
