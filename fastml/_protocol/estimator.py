@@ -29,7 +29,8 @@ class Estimator(Stored, BaseEstimator):
 
     def _check_parameters(self) -> None:
         for name, rule in self._rules.items():
-            rule.check(f"{type(self).__name__}'s {name}", getattr(self, name))
+            if not rule.accepts(value := getattr(self, name)):
+                rule.check(f"{type(self).__name__}'s {name}", value)
 
     def _has_state(self) -> bool:
         return self.__sklearn_is_fitted__()

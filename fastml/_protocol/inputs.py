@@ -4,7 +4,6 @@ scikit-learn's checks take longer than a small fit, so a plain numeric array is 
 Everything else, and every array that fails, goes to scikit-learn, which words the error.
 """
 
-from contextlib import nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -95,8 +94,10 @@ def _plain(
     dtype = X.dtype if X.dtype in dtypes else np.dtype(dtypes[0])
     if X.dtype.kind != "f":
         return laid_out(X, dtype, order)
-    with np.errstate(over="ignore") if X.itemsize > dtype.itemsize else nullcontext():
-        X = laid_out(X, dtype, order)
+    if X.itemsize > dtype.itemsize:
+        with np.errstate(over="ignore"):
+            X = laid_out(X, dtype, order)
+    X = laid_out(X, dtype, order)
     return X if _is_finite(X.ravel("K"), allow_nan) else None
 
 
@@ -119,12 +120,14 @@ def laid_out(X: np.ndarray, dtype: DTypeLike, order: Order = "C") -> np.ndarray:
 
 
 def _is_finite(values: np.ndarray, allow_nan: bool) -> bool:
+    if values.size <= _CHUNK:  # a call of count_nonzero costs less than one of any or all
+        if allow_nan:
+            return not np.count_nonzero(np.isinf(values))
+        return bool(np.count_nonzero(np.isfinite(values)) == values.size)
+
     def is_clean(start: int, stop: int) -> bool:
-        for first in range(start, stop, _CHUNK):
-            chunk = values[first : min(first + _CHUNK, stop)]
-            if np.isinf(chunk).any() if allow_nan else not np.isfinite(chunk).all():
-                return False
-        return True
+        firsts = range(start, stop, _CHUNK)
+        return all(_is_finite(values[i : min(i + _CHUNK, stop)], allow_nan) for i in firsts)
 
     return all(run_blocks(is_clean, values.size, item_ns=0.1))
 

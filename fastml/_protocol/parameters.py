@@ -73,7 +73,13 @@ def one_of(*options: Any) -> Rule:
     """Accept the given strings, numbers or None."""
     listed = ", ".join(map(repr, options))
     description = listed if len(options) == 1 else f"one of {listed}"
-    return Rule(description, lambda value: any(_same(value, option) for option in options))
+
+    def accepts(value: Any) -> bool:
+        if value is None or type(value) is str:  # the usual cases, which are quicker to compare
+            return value in options
+        return any(_same(value, option) for option in options)
+
+    return Rule(description, accepts)
 
 
 def instance(description: str, *kinds: type) -> Rule:
