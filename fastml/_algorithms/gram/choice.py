@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from fastml._algorithms.directions import unit_rows
 from fastml._algorithms.gram.base import Gram
 from fastml._algorithms.gram.dense import DenseGram, direct_values
 from fastml._algorithms.gram.function import Kernel, shifted
@@ -29,8 +30,6 @@ def gram(kernel: Kernel, X: Any, Y: Any = None) -> Gram:
     if kernel.origin is not None:
         X, Y = shifted(X, kernel.origin), None if Y is None else shifted(Y, kernel.origin)
     if kernel.name == "cosine":
-        from fastml._algorithms.kmeans.rows import unit_rows  # other kernels need not import it
-
         kernel, X, Y = Kernel("linear"), unit_rows(X)[0], None if Y is None else unit_rows(Y)[0]
     Y = X if Y is None else Y
     if not callable(kernel.name) and X.shape[1] != Y.shape[1]:

@@ -207,25 +207,6 @@ def middle_of(points: np.ndarray, dtype: Any) -> np.ndarray:
     return middle
 
 
-def unit_rows(X: Any) -> tuple[Any, np.ndarray]:
-    """Return a copy of X with rows of unit length, and the mask of the zero rows, which stay."""
-    if issparse(X):
-        owners = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-        lengths = np.sqrt(np.bincount(owners, np.square(X.data, dtype=np.float64), X.shape[0]))
-        data = (X.data / np.where(lengths > 0, lengths, 1)[owners]).astype(X.dtype)
-        return type(X)((data, X.indices, X.indptr), shape=X.shape), lengths == 0
-    unit, is_zero = np.empty_like(X), np.empty(len(X), bool)
-
-    def scale(start: int, stop: int) -> None:
-        block = X[start:stop]
-        lengths = np.sqrt(np.einsum("ij,ij->i", block, block, dtype=np.float64))
-        is_zero[start:stop] = lengths == 0
-        np.divide(block, np.where(lengths > 0, lengths, 1)[:, None], out=unit[start:stop])
-
-    run_blocks(scale, len(X), X.shape[1])
-    return unit, is_zero
-
-
 def _sparse_origin(X: Any) -> np.ndarray:
     """Return the first row, in just the columns that every row stores."""
     first = X.indices[: X.indptr[1]]
