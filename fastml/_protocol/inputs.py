@@ -32,22 +32,28 @@ def check_features(
     accept_sparse: bool = False,
     allow_nan: bool = False,
     min_rows: int = 1,
+    sort: bool = True,
 ) -> Any:
     """Check an estimator's X, and record (`reset=True`) or verify its width and column names.
 
     X keeps its dtype if that is in `dtypes`, and otherwise takes the first. `order=None` keeps a C
     or Fortran layout. The result may share memory with the user's data: never write to it.
+    With `sort=False` a sparse row's columns may be unsorted and repeated, which a product allows.
     """
     state = vars(estimator)
-    screen = _plain_csr if accept_sparse and sparse.issparse(X) else _plain
-    plain = None if "feature_names_in_" in state else screen(X, dtypes, order, allow_nan, min_rows)
+    if "feature_names_in_" in state:
+        plain = None
+    elif accept_sparse and sparse.issparse(X):
+        plain = _plain_csr(X, dtypes, allow_nan, min_rows, sort)
+    else:
+        plain = _plain(X, dtypes, order, allow_nan, min_rows)
     if plain is not None and (reset or state.get("n_features_in_") == plain.shape[1]):
         if reset:
             estimator.n_features_in_ = plain.shape[1]
         return plain
     X = _screened(X, "X")
     options = _options(dtypes, order, accept_sparse, allow_nan, min_rows)
-    return _normalised(validate_data(estimator, X, reset=reset, **options), "X", order)
+    return _normalised(validate_data(estimator, X, reset=reset, **options), "X", order, sort)
 
 
 def check_matrix(
@@ -101,15 +107,13 @@ def _plain(
     return X if _is_finite(X.ravel("K"), allow_nan) else None
 
 
-def _plain_csr(
-    X: Any, dtypes: tuple[type, ...], order: Order, allow_nan: bool, min_rows: int
-) -> Any:
+def _plain_csr(X: Any, dtypes: tuple[type, ...], allow_nan: bool, min_rows: int, sort: bool) -> Any:
     """Return X in canonical form, if it is a CSR matrix with nothing to complain of."""
     if X.format != "csr" or X.ndim != 2 or X.dtype not in dtypes:
         return None
     if X.shape[0] < min_rows or X.shape[1] == 0:
         return None
-    X = _normalised(_screened(X, "X"), "X", order)
+    X = _normalised(_screened(X, "X"), "X", None, sort)
     return X if _is_finite(X.data, allow_nan) else None
 
 
@@ -153,6 +157,6 @@ def _options(
     }
 
 
-def _normalised(X: Any, name: str, order: Order) -> Any:
+def _normalised(X: Any, name: str, order: Order, sort: bool = True) -> Any:
     require_int32(max(X.shape), f"rows or columns in {name}")
-    return canonical_csr(X) if sparse.issparse(X) else laid_out(X, X.dtype, order)
+    return canonical_csr(X, sort) if sparse.issparse(X) else laid_out(X, X.dtype, order)
