@@ -10,13 +10,18 @@ from typing import TYPE_CHECKING, Any
 from fastml._runtime.threads import set_threads
 
 if TYPE_CHECKING:
+    from fastml._protocol.export import to_sklearn
     from fastml._protocol.model_file import load, save
 
 __version__ = "0.1.0"
-__all__ = ["load", "save", "set_threads"]
+__all__ = ["load", "save", "set_threads", "to_sklearn"]
 
 _FAMILIES = [module.name for module in iter_modules(__path__) if not module.name.startswith("_")]
-_HOMES = {"load": "_protocol.model_file", "save": "_protocol.model_file"}
+_HOMES = {
+    "load": "_protocol.model_file",
+    "save": "_protocol.model_file",
+    "to_sklearn": "_protocol.export",
+}
 
 
 def __getattr__(name: str) -> Any:
