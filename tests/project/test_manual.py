@@ -1,6 +1,7 @@
 """Every snippet of the manual and every example runs."""
 
 import re
+import runpy
 
 import matplotlib as mpl
 import pytest
@@ -21,3 +22,15 @@ def test_snippets_run_in_order(page, tmp_path, monkeypatch):
     for snippet in SNIPPET.finditer(text):
         lines_before = "\n" * text.count("\n", 0, snippet.start(1))  # so errors name the right line
         exec(compile(lines_before + snippet[1], page, "exec"), names)
+
+
+@pytest.mark.parametrize(
+    "example",
+    [path for path in sorted(ROOT.glob("examples/*.py")) if "savefig" in path.read_text()],
+    ids=lambda path: path.name,
+)
+def test_example_draws_its_picture(example, tmp_path, monkeypatch):
+    mpl.use("agg")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(example, run_name="__main__")
+    assert len(list(tmp_path.glob("*.png"))) == 1

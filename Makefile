@@ -1,0 +1,60 @@
+# Each target makes its own set-up in .venv. Choose the interpreter with PYTHON=python3.13.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+ASV := cd asv_bench && $(BIN)/asv
+BENCH ?= .
+BASE ?= main
+HEAD ?= HEAD
+# Tests of the compiled code itself; the others check the interface around it.
+KERNEL_TESTS := $(filter-out tests/contract/ tests/protocol/ tests/runtime/ tests/project/ tests/dask/, \
+	$(wildcard tests/*/))
+
+.PHONY: demo test test-checked lint docs bench bench-compare bench-history performance
+
+demo: .venv/.fastml
+	$(BIN)/python examples/demo.py
+
+test: .venv/.extra-test
+	$(BIN)/pytest -n auto --dist worksteal
+
+# With bounds checks, and for Numba's "generic" CPU, which has no AVX.
+test-checked: .venv/.extra-test
+	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/pytest -n auto --dist worksteal $(KERNEL_TESTS)
+
+lint: .venv/.extra-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/.extra-dev
+	$(BIN)/mkdocs build --strict
+
+bench: .venv/.asv-machine
+	$(ASV) run --python=same --show-stderr --bench '$(BENCH)'
+
+# Fails if fastml is over 25% slower or larger at HEAD than at BASE. Peers are left out.
+bench-compare: .venv/.asv-machine
+	$(ASV) continuous --factor 1.25 --split --show-stderr \
+		--bench "^(?=.*($(BENCH)))(?=.*(time|peakmem)_call.*'fastml')" $(BASE) $(HEAD)
+
+bench-history: .venv/.asv-machine
+	$(ASV) run --skip-existing --steps 10 --bench "^(?=.*($(BENCH)))(?=.*'fastml')" ALL
+	$(ASV) publish
+
+performance: .venv/.asv-machine
+	$(BIN)/python -m asv_bench.performance
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.fastml: pyproject.toml setup.py $(wildcard fastml/_ext/*.pyx fastml/_ext/*.pxd) | .venv/bin/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.extra-%: .venv/.fastml
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+.venv/.asv-machine: .venv/.extra-bench
+	$(ASV) machine --yes
+	touch $@
