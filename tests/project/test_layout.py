@@ -23,6 +23,7 @@ MAY_IMPORT = {
     "_protocol": r"fastml\._runtime|sklearn|scipy",
     "family": rf"fastml\._(protocol|algorithms|runtime)|{PUBLIC_NAME}|scipy|matplotlib|pandas",
 }
+MAY_IMPORT["_cli"] = MAY_IMPORT["__main__.py"] = r"fastml|llvmlite|scipy"
 MAY_IMPORT["dask"] = MAY_IMPORT["family"] + "|dask"
 
 
