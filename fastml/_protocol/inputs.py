@@ -51,6 +51,11 @@ def check_features(
         if reset:
             estimator.n_features_in_ = plain.shape[1]
         return plain
+    if _is_numeric_frame(X):
+        plain = _plain(X.to_numpy(), dtypes, order, allow_nan, min_rows)
+        if plain is not None:
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
+            return plain
     X = _screened(X, "X")
     options = _options(dtypes, order, accept_sparse, allow_nan, min_rows)
     return _normalised(validate_data(estimator, X, reset=reset, **options), "X", order, sort)
@@ -88,6 +93,12 @@ def check_vector(values: Any, name: str, length: int) -> np.ndarray:
 def is_plain(values: Any, ndim: int, kinds: str) -> bool:
     """Return whether `values` is a bare NumPy array of this rank and one of these dtype kinds."""
     return type(values) is np.ndarray and values.ndim == ndim and values.dtype.kind in kinds
+
+
+def _is_numeric_frame(X: Any) -> bool:
+    """Return whether X is a pandas frame whose columns all hold NumPy's numbers."""
+    is_frame = hasattr(X, "iloc") and hasattr(X, "to_numpy") and X.ndim == 2
+    return is_frame and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes))
 
 
 def _plain(
