@@ -138,22 +138,23 @@ class SparseCoder(Coder):
     def _components(self) -> np.ndarray:
         return check_matrix(self.dictionary, "dictionary", dtypes=FLOAT64)
 
-    def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
-        X, width = check_features(self, X, reset=reset), self._components().shape[1]
-        if X.shape[1] != width:
+    def _check_width(self, X: np.ndarray) -> None:
+        if X.shape[1] != (width := self._components().shape[1]):
             raise ValueError(f"X has {X.shape[1]} features, but the dictionary has {width}.")
-        return X
 
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check X and note its columns. There is nothing to learn."""
+        X = check_features(self, X, reset=True)
         self.n_components_ = len(self._components())
-        self._check_rows(X, reset=True)
+        self._check_width(X)
         return self
 
     def transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Return each row's code."""
-        return with_jobs(self.n_jobs, self._encode, self._check_rows(X, reset=False), 1.0)
+        X = check_features(self, X, reset=False)
+        self._check_width(X)
+        return with_jobs(self.n_jobs, self._encode, X, 1.0)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the rows that these codes stand for."""

@@ -133,7 +133,7 @@ class PCA(FactorModel):
     @fitted
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's coordinates on the components."""
-        X = check_features(self, X, reset=False, accept_sparse=True)
+        X = check_features(self, X, reset=False, order=None, accept_sparse=True)
         scores = project(X, self._components(), self.mean_)
         if self.whiten:
             scores /= self._scales()

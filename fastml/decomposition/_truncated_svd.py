@@ -87,7 +87,8 @@ class TruncatedSVD(FactorModel):
     @fitted
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's coordinates on the components."""
-        return project(check_features(self, X, reset=False, accept_sparse=True), self._components())
+        X = check_features(self, X, reset=False, order=None, accept_sparse=True)
+        return project(X, self._components())
 
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:

@@ -47,6 +47,11 @@ def test_the_unit_does_not_matter(scale):
     assert errors[1] == pytest.approx(errors[0], rel=1e-3)
 
 
+def test_the_divergence_is_minimised_at_a_tiny_scale_too():
+    model = NMF(3, solver="mu", beta_loss=1, init="random", random_state=0, tol=0, max_iter=20)
+    assert_allclose(1e6 * model.fit_transform(1e-12 * parts()), model.fit_transform(parts()))
+
+
 @pytest.mark.parametrize("beta", [0, 0.5, 1, 2, 3])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_multiplicative_updates_follow_scikit_learns(beta, form):

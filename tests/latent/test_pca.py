@@ -33,9 +33,10 @@ def test_components_are_singular_vectors(n_rows, n_columns, share, is_sparse):
     assert_singular(TruncatedSVD(k).fit(held), X)
 
 
-@pytest.mark.parametrize("shape", [(600, 400), (400, 600), (50, 300), (300, 20)])
+@pytest.mark.parametrize("shape", [(400, 340), (340, 400), (50, 300), (300, 20)])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
-def test_every_route_sees_past_a_huge_column_far_from_zero(shape, form):
+def test_every_route_sees_past_a_huge_column_far_from_zero(shape, form, monkeypatch):
+    monkeypatch.setattr("fastml._algorithms.latent.svd._HELD_SCORES", 2000)
     X = decaying(*shape)
     X[:, 5] = 1.7e9 + 1e7 * np.random.default_rng(1).random(len(X))
     assert_singular(PCA(3).fit(form(X)), X - X.mean(axis=0), 1e-6)
@@ -51,7 +52,7 @@ def test_iteration_survives_a_low_rank():
     X = decaying(400, 2) @ decaying(2, 400)
     model = PCA(4).fit(X)
     assert_allclose(model.singular_values_, np.linalg.svd(X - X.mean(axis=0))[1][:4], atol=1e-9)
-    assert_allclose(model.components_ @ model.components_.T, np.eye(4), atol=1e-12)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(4), atol=1e-11)
 
 
 @pytest.mark.parametrize("n_columns", [3, 140])

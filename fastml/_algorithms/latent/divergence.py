@@ -1,6 +1,7 @@
 """Beta divergences from W @ V.T, and their multiplicative updates (Févotte and Idier, 2011)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastml._runtime.progress import Advance
 T = TypeVar("T")
 
 _CHECK_STEPS = 10
-_FLOOR = float(np.finfo(np.float32).eps)  # of the fitted values that are divided by
+_FLOOR = float(np.finfo(np.float32).eps)
 _NEGLIGIBLE = 1e-18  # products of smaller factors would be subnormal, which is slow
 
 
@@ -43,13 +44,18 @@ def multiply(
     return Factors(W, V, max_iter, False)
 
 
+def _least_fitted(W: np.ndarray, V: np.ndarray) -> float:
+    """Return a floor for the fitted values, which are divided by. Tiny data lowers it."""
+    return _FLOOR * min(float(W.max()) * float(V.max()) or 1.0, 1.0)
+
+
 def _by_stored_entries(side: Side) -> bool:
     return not side.has_gaps and not isinstance(side.X, np.ndarray)
 
 
 def _at_entries(X: Any, W: np.ndarray, V: np.ndarray) -> np.ndarray:
     rows = np.arange(len(W), dtype=X.indices.dtype).repeat(np.diff(X.indptr))
-    return np.maximum(pair_products(W, V, rows, X.indices), _FLOOR)
+    return np.maximum(pair_products(W, V, rows, X.indices), _least_fitted(W, V))
 
 
 def _over_blocks(
@@ -66,10 +72,14 @@ def _over_blocks(
 
 
 def _updated(side: Side, W: np.ndarray, V: np.ndarray, beta: float) -> np.ndarray:
-    X = side.X
+    X, floor = side.X, _least_fitted(W, V)
 
     def gradient_parts(rows: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights = np.maximum(fitted, _FLOOR, out=fitted) ** (beta - 1)
+        np.maximum(fitted, floor, out=fitted)
+        if beta == 1 and not side.has_gaps:
+            up = np.divide(rows, fitted, out=fitted) @ V
+            return up, np.broadcast_to(V.sum(axis=0), up.shape)
+        weights = fitted ** (beta - 1)
         ratios = rows * weights / fitted
         if side.has_gaps:
             weights[np.isnan(rows)] = ratios[np.isnan(rows)] = 0
@@ -92,7 +102,7 @@ def _updated(side: Side, W: np.ndarray, V: np.ndarray, beta: float) -> np.ndarra
 @single_threaded_blas()
 def reconstruction_error(side: Side, W: np.ndarray, V: np.ndarray, beta: float) -> float:
     """Return the root of twice the divergence: for beta = 2, the Frobenius norm of the error."""
-    X = side.X
+    X, floor = side.X, _least_fitted(W, V)
     if beta in (1, 2) and _by_stored_entries(side):
         W, V, values = W.astype(np.float64), V.astype(np.float64), X.data.astype(np.float64)
         if beta == 2:
@@ -100,18 +110,23 @@ def reconstruction_error(side: Side, W: np.ndarray, V: np.ndarray, beta: float) 
             total = squares / 2 - (product(X, V) * W).sum()
         else:
             fitted = _at_entries(X, W, V)
-            total = _divergence(values, fitted, 1) - fitted.sum() + W.sum(axis=0) @ V.sum(axis=0)
+            total = (
+                _divergence(values, fitted, 1, floor, False)
+                - fitted.sum()
+                + W.sum(axis=0) @ V.sum(axis=0)
+            )
     else:
-        total = sum(_over_blocks(side, W, V, lambda x, y: _divergence(x, y, beta, side.has_gaps)))
+        measure = partial(_divergence, beta=beta, floor=floor, has_gaps=side.has_gaps)
+        total = sum(_over_blocks(side, W, V, measure))
     return float(np.sqrt(2 * max(total, 0)))
 
 
-def _divergence(x: np.ndarray, y: np.ndarray, beta: float, has_gaps: bool = False) -> float:
+def _divergence(x: np.ndarray, y: np.ndarray, beta: float, floor: float, has_gaps: bool) -> float:
     if has_gaps:
         x, y = x[~np.isnan(x)], y[~np.isnan(x)]
     if beta == 2:
         return float(np.vdot(gaps := x - y, gaps)) / 2
-    y = np.maximum(y, _FLOOR)
+    y = np.maximum(y, floor)
     if beta == 1:
         terms = x * np.log(np.maximum(x / y, _NEGLIGIBLE)) - x + y
     elif beta == 0:

@@ -13,7 +13,7 @@ Pairs = tuple[np.ndarray, np.ndarray]
 """Eigenvalues in falling order, and a row for each."""
 
 _ROUNDING = 1e-14  # of the greatest eigenvalue
-_BREAKDOWN = 1e-4  # a direction that shrinks this much is partly rounding
+_BREAKDOWN = 1e-3  # a direction that shrinks this much is partly rounding
 
 
 def top_eigenpairs(matrix: np.ndarray, k: int) -> Pairs:

@@ -13,7 +13,7 @@ from scipy import linalg
 from fastml._algorithms.latent.lanczos import Pairs, lanczos, top_eigenpairs
 from fastml._algorithms.latent.products import cached_spans, product, project, transposed
 from fastml._algorithms.linear.design import Design, add_up, centred_design
-from fastml._algorithms.linear.moments import Moments, moments
+from fastml._algorithms.linear.moments import Moments, merge_moments, moments
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import checkpoint, run_tasks
@@ -22,6 +22,7 @@ _WEAK = 1e-8  # of the greatest eigenvalue; below it, half of the digits are gon
 _WEAK_IN_SINGLE = 1e-4
 _SINGLE_COLUMNS = 128  # from here on, float32 rows are multiplied in float32
 _SINGLE_ROWS = 2048  # in one float32 sum
+_HELD_SCORES = 1 << 22
 _TOLERANCE = 1e-8
 
 
@@ -79,12 +80,12 @@ def _by_columns(X: Any, k: int, centre: bool) -> Axes:
         offset = 0 if centre else found.weight * np.outer(found.mean, found.mean)
         return _finite(found.scatter + offset)
 
-    ones, single = np.ones(X.shape[0]), _single_moments(X)
-    found = single or moments(X, ones)
+    single = _single_moments(X)
+    found = single or moments(X, np.ones(X.shape[0]))
     matrix, limit = second_moments(found), _WEAK_IN_SINGLE if single else _WEAK
 
     def scatter_along(axes: np.ndarray) -> np.ndarray:
-        return second_moments(moments(project(X, axes, found.mean if centre else None), ones))
+        return second_moments(_moments_along(X, axes, found.mean if centre else None))
 
     pairs = _refined_pairs(matrix, k, limit, scatter_along)
     return _axes(pairs, found.mean, found.scatter.trace(), X.shape[0])
@@ -102,6 +103,16 @@ def _refined_pairs(
         values[weak], turn = top_eigenpairs(scatter_along(vectors[weak]), weak.sum())
         vectors[weak] = turn @ vectors[weak]
     return values[:k], vectors[:k]
+
+
+def _moments_along(X: Any, axes: np.ndarray, origin: np.ndarray | None) -> Moments:
+    """Return the moments of the rows' coordinates on some axes, never holding all of those."""
+    size, merged = max(_HELD_SCORES // len(axes), len(axes)), None
+    for start in range(0, X.shape[0], size):
+        scores = project(X[start : start + size], axes, origin)
+        part = moments(scores, np.ones(len(scores)))
+        merged = merge_moments([merged, part]) if merged else part
+    return merged or part
 
 
 def _single_moments(X: Any) -> Moments | None:
