@@ -11,12 +11,11 @@ from fastml._protocol.ecosystem import (
     DataConversionWarning,
     MultiOutputMixin,
     Tags,
-    compute_class_weight,
 )
 from fastml._protocol.estimator import fitted, fitting, warn
 from fastml._protocol.parameters import ARRAY, CLASS_WEIGHT, NONE, instance
 from fastml._protocol.state import require, require_array, require_indices
-from fastml._protocol.targets import Labels, check_label_columns
+from fastml._protocol.targets import Labels, check_label_columns, class_weights
 from fastml.neighbors._base import (
     NEAREST_RULES,
     RADIUS_RULES,
@@ -54,13 +53,10 @@ class _Classifier(ClassifierMixin, MultiOutputMixin, IndexedEstimator):
             given = [given] * (len(outputs) if given == "balanced" else 1)
         if len(given) != len(outputs):
             raise ValueError(f"class_weight must be a list of {len(outputs)} dicts, one an output.")
-        weights = [
-            compute_class_weight(choice, classes=classes, y=classes[codes])
-            for choice, (classes, codes) in zip(given, outputs, strict=True)
-        ]
-        if not all(0 <= values.min() <= values.max() < np.inf for values in weights):
-            raise ValueError("class_weight must hold finite numbers that are not negative.")
-        return weights
+        for choice in given:
+            CLASS_WEIGHT.check("Each output's class_weight", choice)
+        ones = np.ones(len(outputs[0].codes))
+        return [class_weights(*pair, ones) for pair in zip(given, outputs, strict=True)]
 
     def _class_lists(self) -> Any:
         return self.classes_ if self.outputs_2d_ else [self.classes_]

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import log_softmax
 
 from fastml._algorithms.neighbors import Index, Metric, build_index, distances_to, nearest
 from fastml._algorithms.neighbors.centroids import class_means, class_medians, squared_residuals
@@ -143,9 +144,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
     @fitted
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithm of each class's probability."""
-        scores = self._log_odds(X)
-        scores -= scores.max(axis=1, keepdims=True)
-        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+        return log_softmax(self._log_odds(X), axis=1)
 
     @available_if(_is_euclidean)
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -164,6 +164,7 @@ def vote(**params):
         (lambda: vote(weights=np.zeros_like), "zero weights"),
         (lambda: vote(weights=np.sum), "one weight for each"),
         (lambda: vote(class_weight={"a": -1}), "not negative"),
+        (lambda: vote(class_weight=["even"]), "Each output's class_weight"),
     ],
 )
 def test_bad_input_gets_a_clear_error(call, message):
