@@ -47,6 +47,7 @@ def to_sklearn(model: Any) -> Any:
     """
     if not (isinstance(model, Estimator) and is_ours(type(model))):
         raise TypeError(f"model must be one of fastml's own estimators; got {model!r:.80}.")
+    model = model._stored_form()
     name, family = type(model).__name__, type(model).__module__.split(".")[1]
     if name not in _COMPLETIONS:
         raise _refusal(model, f"only these are converted: {', '.join(_COMPLETIONS)}")

@@ -131,8 +131,9 @@ def test_a_failed_or_interrupted_fit_changes_nothing(case, monkeypatch):
         for estimator in fresh, model:
             with pytest.raises(KeyboardInterrupt):
                 estimator.fit(X[::2, :3], y[::2])
-            with pytest.raises(ValueError, match=None if case.own_data else "infinity"):
-                estimator.fit(pd.DataFrame({"other": X[:, 0] + np.inf}), y)
+    for estimator in fresh, model:
+        with pytest.raises(ValueError, match=None if case.own_data else "infinity"):
+            estimator.fit(pd.DataFrame({"other": X[:, 0] + np.inf}), y)
 
     assert vars(fresh).keys() == vars(case.new()).keys()
     assert_same_answers(answers(model, X), before)
