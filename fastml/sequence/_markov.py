@@ -78,6 +78,8 @@ class MarkovChain(DensityMixin, Estimator):
 
         `states` are numbered from 0 and `initial` is uniform unless they are given.
         """
+        if sparse.issparse(transitions):
+            raise TypeError("transitions must be dense; pass transitions.toarray().")
         chain = cls(states=states)
         chain.states_ = check_vocabulary(
             range(len(transitions)) if states is None else states, "states"
@@ -107,10 +109,10 @@ class MarkovChain(DensityMixin, Estimator):
 
         weights, lengths = weights[lengths > 0], lengths[lengths > 0]
         firsts, sources, targets = _split(codes, lengths)
-        size = len(self.states_)
-        counts = np.bincount(firsts, weights, size) + self.alpha
+        size, alpha = len(self.states_), float(self.alpha)
+        counts = np.bincount(firsts, weights, size) + alpha
         self.initial_ = counts / counts.sum()
-        chain = markov.count_steps(sources, targets, weights.repeat(lengths - 1), size, self.alpha)
+        chain = markov.count_steps(sources, targets, weights.repeat(lengths - 1), size, alpha)
         self._steps_, self._spread_ = canonical_csr(chain.steps), chain.spread
         return self
 
@@ -191,7 +193,7 @@ class MarkovChain(DensityMixin, Estimator):
         (instance("a dict from positions to states", Mapping) | NONE).check("known", known)
         what = f"A path of {length:,} steps among {len(self.states_):,} states"
         require_memory((4.0 * len(self.states_) + 60) * length, what, "Split it at a known state.")
-        known = known or {}
+        length, known = int(length), known or {}
         states = np.full(length, -1)
         codes = self._codes(as_tokens(known.values(), "known"), "known")
         for position, code in zip(known, codes, strict=True):

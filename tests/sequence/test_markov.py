@@ -87,11 +87,52 @@ def test_the_stationary_distribution_of_a_slow_walk(size, up):
     assert_allclose(found, expected / expected.sum(), rtol=1e-8, atol=1e-15)
 
 
-def test_large_groups_of_states_that_rarely_meet():
+@pytest.mark.parametrize("rare", [1e-7, 1e-30])
+def test_large_groups_of_states_that_rarely_meet(rare):
     matrix = np.kron(np.eye(2), np.full((210, 210), 1 / 210))
-    matrix[0, -1], matrix[-1, 0] = 1e-7, 3e-7
+    matrix[0, -1], matrix[-1, 0] = rare, 3 * rare
     found = MarkovChain.from_matrix(matrix).stationary_distribution()
-    assert_allclose(found[:210].sum(), 0.75, rtol=1e-5)
+    assert_allclose(found[:210].sum(), 0.75, rtol=1e-9)
+
+
+def test_a_state_of_a_large_chain_that_is_rarely_entered_and_more_rarely_left():
+    matrix = np.zeros((451, 451))
+    matrix[1:, 1:], matrix[1:, 0] = 1 / 450, 1e-40
+    matrix[0, 0], matrix[0, 1:] = 1, 1e-40 / 450
+    assert_allclose(MarkovChain.from_matrix(matrix).stationary_distribution()[0], 0.5)
+
+
+@pytest.mark.parametrize("shape", [(1, 20_000), (50, 50)])
+def test_a_walk_on_a_weighted_grid_stays_in_proportion_to_the_weights(shape):
+    grid = np.arange(math.prod(shape)).reshape(shape)
+    edges = np.vstack([np.column_stack([g[:-1].ravel(), g[1:].ravel()]) for g in (grid, grid.T)])
+    steps = np.vstack([edges, edges[:, ::-1]])
+    weights = np.tile(10 ** np.random.default_rng(0).uniform(-8, 8, len(edges)), 2)
+    found = MarkovChain().fit(steps, sample_weight=weights).stationary_distribution()
+    assert_allclose(found, np.bincount(steps[:, 0], weights) / weights.sum(), rtol=1e-10)
+
+
+def test_flows_balance_in_a_slow_chain_that_is_not_reversible():
+    rng, states = np.random.default_rng(0), np.arange(3000).repeat(4)
+    steps = np.column_stack([states, (states + np.tile([1, 2, 7, -3], 3000)) % 3000])
+    chain = MarkovChain().fit(steps, sample_weight=rng.random(len(steps)))
+    found = chain.stationary_distribution()
+    assert_allclose(found @ chain.transition_matrix_, found, rtol=1e-12)
+
+
+@pytest.mark.parametrize("size", [300, 1500])
+def test_odds_beyond_the_range_of_floats(size):
+    up, down = np.eye(size, k=1), np.eye(size, k=-1)
+    up[-1, -1] = down[0, 0] = 1
+    order = np.roll(np.arange(size), 1)  # the two ends come first
+    matrix = ((1 - 1e-4) * up + 1e-4 * down)[order][:, order]
+    found = MarkovChain.from_matrix(matrix).stationary_distribution()
+    assert_allclose(found[0], 1 - 1e-4 / (1 - 1e-4))
+
+    rise = np.where(np.arange(size) < size / 2, 1e-4, 1 - 1e-4)[:, None]
+    two_wells = MarkovChain.from_matrix((rise * up + (1 - rise) * down)[order][:, order])
+    with pytest.raises(ValueError, match="in floating point"):
+        two_wells.stationary_distribution()
 
 
 def test_stored_steps_that_leave_the_chain_are_refused():
@@ -145,6 +186,12 @@ def test_every_form_of_sequences_gives_the_same_chain():
     reordered = MarkovChain(states=["c", "a", "b"]).fit(rows)
     assert reordered.states_.tolist() == ["c", "a", "b"]
     assert_array_equal(reordered.score_samples(texts), expected)
+
+
+def test_narrow_numpy_integers_do_not_overflow():
+    chain = MarkovChain(np.uint8(200)).fit(["abab"])
+    assert_allclose(chain.transition_matrix_[0], [200 / 402, 202 / 402])
+    assert "".join(chain.most_probable_path(np.uint8(4), known={-1: "b"})) == "abab"
 
 
 def test_a_grid_search_chooses_smoothing():

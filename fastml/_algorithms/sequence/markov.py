@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastml._algorithms.sequence.products import add_product
 from fastml._kernels.common.csr import Csr, csr_parts
 from fastml._kernels.sequence.markov import extend_paths, walk
 from fastml._runtime.blas import single_threaded_blas
@@ -79,7 +80,7 @@ def advance(chain: Chain, distribution: np.ndarray, n_steps: int) -> np.ndarray:
         power = chain.dense()
         for bit in range(n_steps.bit_length()):
             if bit:
-                power = power @ power
+                power = add_product(power, power, np.zeros_like(power))
                 power /= power.sum(axis=1, keepdims=True)  # or rounding would double each time
             if n_steps >> bit & 1:
                 distribution = distribution @ power
