@@ -1,6 +1,7 @@
 """Each layer and loss against its definition, and each gradient against finite differences."""
 
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -49,7 +50,7 @@ def loss_and_gradient(network, parameters, data, n_trained=None, **penalty):
     moments = np.zeros((2, n_trained or parameters.size), parameters.dtype)
     rule, n_rows = Settings("lbfgs", **penalty).rule(), len(data.codes)
     trainer = Trainer(network, parameters, moments, data, rule, n_rows)
-    return sum(trainer.run(np.arange(n_rows), 0.0, seed=1)), moments[0]
+    return sum(trainer.run(np.arange(n_rows), np.zeros(1), seed=1)), moments[0]
 
 
 def assert_gradient_is_the_slope(network, parameters, data, **penalty):
@@ -122,6 +123,27 @@ def test_shards_rounds_calls_and_threads_add_up_to_the_whole_gradient(monkeypatc
             found.append(loss_and_gradient(network, parameters, data)[1])
     assert_allclose(found[0], expected, atol=1e-12)
     assert_array_equal(*found)
+
+
+@pytest.mark.usefixtures("four_cores")
+def test_a_task_that_fails_leaves_no_thread_waiting_for_it(monkeypatch):
+    train, first = trainers.train, threading.Lock()
+    has_claimed, has_company = threading.Event(), threading.Event()
+
+    def fail_in_the_first_task(*arguments):
+        if first.acquire(blocking=False):
+            arguments[-3][0] = 1  # the tally: one task is claimed
+            has_claimed.set()
+            has_company.wait(5)
+            raise IndexError("out of bounds")
+        has_claimed.wait()
+        has_company.set()
+        train(*arguments)
+
+    monkeypatch.setattr(trainers, "train", fail_in_the_first_task)
+    with pytest.raises(IndexError, match="out of bounds"):
+        loss_and_gradient(*example(IMAGE, [CONV, CONV, ("dense", 3, "softmax")], 5000))
+    assert has_company.is_set()
 
 
 def test_sparse_rows_have_the_gradient_of_dense_ones():

@@ -4,14 +4,25 @@ The discriminator sees real and generated rows through noise that fades as train
 keeps the generator from dropping modes (Sønderby et al., 2017).
 """
 
+import math
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
-from fastml._algorithms.neural.network import Layer, lay_out, predict
-from fastml._algorithms.neural.solvers import Settings, cosine, glorot_start, require_finite
+from fastml._algorithms.neural.network import Layer, lay_out, predictor
+from fastml._algorithms.neural.solvers import (
+    DIVERGED,
+    Settings,
+    cosine,
+    glorot_start,
+    require_finite,
+)
 from fastml._algorithms.neural.trainer import Data, Trainer
 from fastml._runtime.progress import Advance
 
 _REAL, _FAKE = 0, 1
+_STEPS_DRAWN = 64  # at once, so that a step allocates no array
 
 
 def train_generator(
@@ -34,7 +45,6 @@ def train_generator(
     both = lay_out((1, 1, n_latent), layers + judging)
     parameters = np.concatenate([glorot_start(net, rng, dtype) for net in (generator, judge)])
     generating, discriminating = np.split(parameters, [generator.n_parameters])
-    coefs, intercepts = generator.split(generating)
 
     shown, latent = np.empty((2 * size, X.shape[1]), dtype), np.empty((size, n_latent), dtype)
     targets, codes = np.array([[1], [0]], dtype), np.array([_REAL, _FAKE], np.int32).repeat(size)
@@ -46,20 +56,31 @@ def train_generator(
     fooling = Data(latent, targets, codes[:size], ones)
     forger = Trainer(both, parameters, moments[1], fooling, rule, size)
 
-    bounds = np.cumsum(weights)
+    generate = predictor(generator, *generator.split(generating), latent)
+    fading = cosine(np.arange(settings.max_iter) / settings.max_iter)
+    rates, amounts = settings.learning_rate_init * fading, noise * fading**2
     losses = np.empty((settings.max_iter, 2))
-    for step in range(settings.max_iter):
-        fading = cosine(step / settings.max_iter)
-        rate, seed = settings.learning_rate_init * fading, int(rng.integers(2**32))
-        teller.model.layers["amount"][0] = noise * fading**2
-        forger.model.layers["amount"][len(layers)] = noise * fading**2
-        rows = bounds.searchsorted(rng.random(size) * bounds[-1], side="right")
-        np.take(X, rows, axis=0, out=shown[:size], mode="clip")
+    for step, (rows, seed) in enumerate(islice(_draws(weights, size, rng), settings.max_iter)):
+        teller.model.layers["amount"][0] = amounts[step]
+        forger.model.layers["amount"][len(layers)] = amounts[step]
+        X.take(rows, axis=0, out=shown[:size], mode="clip")
         rng.standard_normal(dtype=dtype, out=latent)
-        shown[size:] = predict(generator, coefs, intercepts, latent)
-        losses[step, 1] = teller.run(order, rate, seed)[0]
-        losses[step, 0] = forger.run(order[:size], rate, seed)[0]
-        require_finite(losses[step])
+        generate(shown[size:])
+        told = losses[step, 1] = teller.run(order, rates[step:], seed)[0]
+        forged = losses[step, 0] = forger.run(order[:size], rates[step:], seed)[0]
+        if not math.isfinite(told + forged):
+            raise ValueError(DIVERGED)
         advance(1)
     require_finite(generating)
     return *generator.split(generating.copy()), losses
+
+
+def _draws(
+    weights: np.ndarray, size: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, int]]:
+    """Yield each step's real rows, drawn by their weights, and the seed of its noise."""
+    bounds = np.cumsum(weights)
+    while True:
+        places = rng.random((_STEPS_DRAWN, size)) * bounds[-1]
+        seeds = rng.integers(2**32, size=_STEPS_DRAWN).tolist()
+        yield from zip(bounds.searchsorted(places, side="right"), seeds, strict=True)

@@ -1,8 +1,8 @@
 """Lays a list of layers out for the kernels, and runs it forward."""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from fastml._kernels.neural import layers as kernels
 from fastml._kernels.neural.activations import ACTIVATIONS
 from fastml._kernels.neural.product import empty_panel
 from fastml._runtime.memory import require_memory
-from fastml._runtime.pool import run_blocks
+from fastml._runtime.pool import per_thread, run_blocks
 
 Shape = tuple[int, int, int]
 """Height, width and channels. A plain row is (1, 1, n_features)."""
@@ -187,9 +187,21 @@ def lay_out(shape: Shape, layers: tuple[Layer, ...]) -> Network:
 
 def predict(network: Network, weights: Sequence[Any], biases: Sequence[Any], X: Any) -> np.ndarray:
     """Return the outputs for the rows of a C array or CSR matrix, in its dtype."""
+    fill = predictor(network, weights, biases, X)
+    fill(outputs := np.empty((X.shape[0], network.n_outputs), X.dtype))
+    return outputs
+
+
+def predictor(
+    network: Network, weights: Sequence[Any], biases: Sequence[Any], X: Any
+) -> Callable[[np.ndarray], Any]:
+    """Return a function that writes what `predict` returns, and keeps its buffers between calls.
+
+    It sees later changes to X, and to parameters that are C arrays of the dtype of X.
+    """
     network.check(weights, biases)
     network.check_width(X)
-    dtype, is_dense = X.dtype, isinstance(X, np.ndarray)
+    dtype, is_dense, chunk = X.dtype, isinstance(X, np.ndarray), min(network.chunk, X.shape[0])
     arrays = (
         (np.asarray(matrix, dtype).ravel(), np.asarray(bias, dtype).ravel())
         for matrix, bias in zip(weights, biases, strict=True)
@@ -199,15 +211,17 @@ def predict(network: Network, weights: Sequence[Any], biases: Sequence[Any], X: 
         (layer, n_out, *(next(arrays) if has_parameters else (nothing, nothing)))
         for layer, n_out, has_parameters in network.passes
     ]
-    outputs = np.empty((X.shape[0], network.n_outputs), dtype)
+    scratch = per_thread(
+        lambda: (empty_panel(dtype), [np.empty(chunk * n_out, dtype) for _, n_out, *_ in passes])
+    )
 
-    def predict_block(start: int, stop: int) -> None:
-        panel = empty_panel(dtype)
-        for first in range(start, stop, network.chunk):
-            last = min(first + network.chunk, stop)
+    def fill_block(outputs: np.ndarray, start: int, stop: int) -> None:
+        panel, buffers = scratch()
+        for first in range(start, stop, chunk):
+            last = min(first + chunk, stop)
             x = X[first:last].ravel() if is_dense else None
-            for layer, n_out, matrix, bias in passes:
-                out = np.empty((last - first) * n_out, dtype)
+            for (layer, n_out, matrix, bias), buffer in zip(passes, buffers, strict=True):
+                out = buffer[: (last - first) * n_out]
                 if x is None:
                     rows = np.arange(first, last)
                     kernels.sparse_forward(layer, csr_parts(X), rows, matrix, bias, out)
@@ -216,5 +230,6 @@ def predict(network: Network, weights: Sequence[Any], biases: Sequence[Any], X: 
                 x = out
             outputs[first:last] = out.reshape(last - first, -1)
 
-    run_blocks(predict_block, X.shape[0], network.row_ns, multiple_of=min(network.chunk, 96))
-    return outputs
+    return lambda outputs: run_blocks(
+        partial(fill_block, outputs), X.shape[0], network.row_ns, multiple_of=min(chunk, 96)
+    )

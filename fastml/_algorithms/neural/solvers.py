@@ -15,6 +15,10 @@ from fastml._runtime.progress import Advance
 
 Random = np.random.RandomState | np.random.Generator
 
+DIVERGED = (
+    "Training diverged: the loss is NaN or the weights are non-finite. Scale the features and "
+    "targets, as with StandardScaler, or lower learning_rate_init."
+)
 _AUTO_BATCH = 200
 _SLOWDOWN, _LEAST_RATE = 5, 1e-6  # of the adaptive schedule
 
@@ -94,10 +98,7 @@ def cosine(progress: Any) -> Any:
 def require_finite(values: Any) -> None:
     """Stop a training whose loss or weights have overflowed."""
     if not np.isfinite(values).all():
-        raise ValueError(
-            "Training diverged: the loss is NaN or the weights are non-finite. Scale the features "
-            "and targets, as with StandardScaler, or lower learning_rate_init."
-        )
+        raise ValueError(DIVERGED)
 
 
 class Problem:
@@ -143,7 +144,7 @@ class Problem:
             if settings.shuffle:
                 rng.shuffle(order)
             seed = int(rng.uniform(0, 2**32)) if self.network.is_random else 0
-            loss, penalty = trainer.run(order, self._rate(run, n_steps), seed)
+            loss, penalty = trainer.run(order, np.full(n_steps, self._rate(run, n_steps)), seed)
             run.losses.append(badness := loss * self.reported_share + penalty)
             require_finite(badness)
             run.n_steps, run.n_epochs = trainer.n_steps, run.n_epochs + 1
@@ -180,7 +181,7 @@ class Problem:
 
         def evaluate(parameters: np.ndarray) -> tuple[float, float]:
             run.parameters[:], run.moments[0] = parameters, 0
-            return trainer.run(self.rows, 0.0, 0)
+            return trainer.run(self.rows, np.zeros(1), 0)
 
         with single_threaded_blas(), np.errstate(over="ignore"):
             result = minimize(

@@ -7,8 +7,8 @@ import numpy as np
 from fastml._algorithms.neural.network import Network
 from fastml._kernels.common.csr import csr_parts
 from fastml._kernels.neural.product import empty_panel
-from fastml._kernels.neural.team import new_tally
-from fastml._kernels.neural.training import ADAM, Examples, Model, Rule, Scratch, train
+from fastml._kernels.neural.team import abandon, new_tally
+from fastml._kernels.neural.training import Examples, Model, Rule, Scratch, train
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import available_threads, per_thread, run_tasks
 
@@ -62,33 +62,35 @@ class Trainer:
 
         row_size = layers["n_out"].sum() + (X.shape[1] if self._sparse is None else 0)
         size = -(-batch_size // (n_shards * self._n_rounds)) * row_size
+        self._tally = new_tally()
         self._scratch = per_thread(
             lambda: Scratch(np.empty(size, dtype), np.empty(size, dtype), empty_panel(dtype))
         )
 
-    def run(self, order: np.ndarray, rate: float | np.ndarray, seed: int) -> tuple[float, float]:
-        """Take a step for each batch of the rows `order`, at one rate or a rate for each.
+    def run(self, order: np.ndarray, rates: np.ndarray, seed: int) -> tuple[float, float]:
+        """Take a step for each batch of the rows `order`, each at its own rate.
 
         Return the loss and the penalty, both per row. `seed` draws the dropout and noise.
         """
         n_steps, rule = -(-len(order) // self.batch_size), self.rule
-        rates = np.full(n_steps, rate, np.float64)
-        if rule.solver == ADAM:  # the moments start at zero, which biases them
-            steps = np.arange(self.n_steps + 1, self.n_steps + n_steps + 1)
-            rates *= np.sqrt(1 - rule.square_decay**steps) / (1 - rule.decay**steps)
-        n_shards, tally, stop = len(self.model.gradients), new_tally(), 0
+        n_shards, tally, stop = len(self.model.gradients), self._tally, 0
         n_tasks = n_steps * (self._n_rounds + 1) * n_shards
         tasks_per_call = int(_CALL_NS // (self._task_ns + 1000) + 1) * n_shards
         job = self.model, self._examples, self._sparse, rule, order, self.batch_size, self._n_rounds
         self.model.losses.fill(0)
+        tally.fill(0)
 
         def work(_: int) -> None:
-            train(*job, rates, seed, tally, stop, self._scratch())
+            try:
+                train(*job, rates, self.n_steps, seed, tally, stop, self._scratch())
+            except BaseException:  # Ctrl-C, or a bounds check that failed in the middle of a task
+                abandon(tally, stop)
+                raise
 
         for start in range(0, n_tasks, tasks_per_call):
             stop = min(start + tasks_per_call, n_tasks)
             is_long = (stop - start) * self._task_ns > _SHARED_NS
             run_tasks(work, min(n_shards, available_threads()) if is_long else 1)
         self.n_steps += n_steps
-        loss, penalty = self.model.losses.sum(axis=0).tolist()
+        loss, penalty = map(sum, self.model.losses.T.tolist())
         return loss / len(order), penalty / len(order)

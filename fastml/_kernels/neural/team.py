@@ -2,6 +2,9 @@
 
 Tasks are numbered, and come in phases of equal size. A phase opens when the one before is done. A
 waiting thread holds no task, so any one thread can finish alone, however late the others come.
+
+A task's writes are released by the swap that counts it as done. Only swaps change that count, so
+the acquiring read that opens a phase sees the writes of every earlier task, on any CPU.
 """
 
 from typing import Any
@@ -19,6 +22,11 @@ _CLAIMED, _DONE = 0, 1
 def new_tally() -> np.ndarray:
     """Return the counts of the tasks claimed and done."""
     return np.zeros(2, np.int64)
+
+
+def abandon(tally: np.ndarray, stop: int) -> None:
+    """Send home the threads that wait for a task that will never be done."""
+    tally[_CLAIMED] = stop
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -5,6 +5,7 @@ rounds, in which each shard backpropagates a few rows, and then an update, in wh
 the gradients for a slice of the parameters. So no result depends on which thread took which task.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -190,6 +191,14 @@ def _update(model: Model, rule: Rule, shard: int, n_rows: int, rate: float) -> f
     return penalty
 
 
+@inline
+def _unbiased(rule: Rule, rate: float, n_steps: float) -> float:
+    """Correct Adam's rate for its moments, which start at zero."""
+    if rule.solver != ADAM:
+        return rate
+    return rate * (math.sqrt(1 - rule.square_decay**n_steps) / (1 - rule.decay**n_steps))
+
+
 @kernel
 def train(
     model: Model,
@@ -200,6 +209,7 @@ def train(
     batch_size: int,
     n_rounds: int,
     rates: np.ndarray,
+    n_earlier_steps: int,
     seed: int,
     tally: np.ndarray,
     stop: int,
@@ -222,5 +232,6 @@ def train(
                 model, data, sparse, rows, key, gradient, piece >= n_shards, scratch
             )
         else:
-            model.losses[shard, 1] += _update(model, rule, shard, size, rates[step])
+            rate = _unbiased(rule, rates[step], n_earlier_steps + step + 1.0)
+            model.losses[shard, 1] += _update(model, rule, shard, size, rate)
         finish(tally)
