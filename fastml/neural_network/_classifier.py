@@ -41,6 +41,13 @@ class NetworkClassifier(ClassifierMixin, TrainedNetwork):
     def _hidden_layers(self) -> tuple[Layer, ...]:
         raise NotImplementedError
 
+    def _inputs(self, X: Any, weights: np.ndarray | None = None) -> Any:
+        """Return checked rows as the first layer takes them. Only a fit passes `weights`."""
+        return X
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        return super()._outputs(self._inputs(X))
+
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the labels y: a class for each row, or a matrix of 0 and 1 for several labels."""
@@ -57,6 +64,8 @@ class NetworkClassifier(ClassifierMixin, TrainedNetwork):
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, partial: bool) -> Self:
         X = self._check_rows(X, reset=self._is_new())
         n_rows, is_multilabel = X.shape[0], has_columns(y)
+        weights = check_weights(sample_weight, n_rows)
+        X = self._inputs(X, weights)
         if is_multilabel:
             targets, codes = _indicators(y, n_rows), np.arange(n_rows)
             self._settle_classes(np.arange(targets.shape[1]), is_multilabel)
@@ -70,7 +79,7 @@ class NetworkClassifier(ClassifierMixin, TrainedNetwork):
         targets = targets.astype(X.dtype, copy=False)
         targets *= 1 - smoothing
         targets += smoothing / (2 if activation == "logistic" else width)
-        data = Data(X, targets, codes.astype(np.int32), check_weights(sample_weight, n_rows))
+        data = Data(X, targets, codes.astype(np.int32), weights)
         layers = *self._hidden_layers(), ("dense", width, activation)
         self._learn(data, layers, partial, stratify=not is_multilabel)
         return self

@@ -9,9 +9,10 @@ import numpy as np
 from fastml._algorithms.neural.network import Layer, Network, Shape
 from fastml._algorithms.neural.solvers import Random, lecun_start
 from fastml._protocol.ecosystem import Tags
-from fastml._protocol.inputs import check_features
+from fastml._protocol.inputs import FLOATS, check_features
 from fastml._protocol.parameters import NONE, POSITIVE, Rule, one_of, real
 from fastml._protocol.state import require
+from fastml._runtime.pool import run_blocks
 from fastml.neural_network._base import COUNT, FRACTION, rules_of
 from fastml.neural_network._classifier import NetworkClassifier
 
@@ -65,15 +66,34 @@ def _image_shape(found: tuple[int, ...], wanted: Any) -> Shape:
                 "an array shaped (n_images, height, width) or (n_images, height, width, channels)."
             )
         wanted = found if len(found) > 1 else (math.isqrt(size),) * 2
+    wanted = tuple(map(int, wanted))
     free = size // abs(math.prod(wanted))
-    height, width, channels = (free if n == -1 else int(n) for n in (*wanted, 1)[:3])
+    height, width, channels = (free if n == -1 else n for n in (*wanted, 1)[:3])
     shape = height, width, channels
     if math.prod(shape) != size or (len(found) > 1 and (*found, 1)[:3] != shape):
         raise ValueError(
-            f"X has images of the shape {found}, but this network takes {tuple(wanted)}. Images "
+            f"X has images of the shape {found}, but this network takes {wanted}. Images "
             "are (height, width) or (height, width, channels), or are flattened in that order."
         )
     return shape
+
+
+def _mean_and_scale(X: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Return the weighted mean and standard deviation of all pixels; 1 if they are all equal."""
+    shares = weights / (weights.sum() * X.shape[1])
+
+    def moment(origin: float, power: int) -> float:
+        def of_block(start: int, stop: int) -> float:
+            rows = start + np.flatnonzero(shares[start:stop])
+            gaps = np.subtract(X[rows], origin, dtype=np.float64)
+            gaps **= power
+            return (gaps.sum(axis=1) * shares[rows]).sum()
+
+        return float(sum(run_blocks(of_block, len(X), X.shape[1])))
+
+    pixel = float(X[weights.argmax(), 0])
+    mean = pixel + moment(pixel, 1)
+    return mean, math.sqrt(moment(mean, 2)) or 1.0
 
 
 class ConvNetClassifier(NetworkClassifier):
@@ -173,15 +193,23 @@ class ConvNetClassifier(NetworkClassifier):
             if not reset:
                 _image_shape(found, self._input_shape_)
             X = np.asanyarray(X).reshape(len(X), math.prod(found))
-        X = check_features(self, X, reset=reset, dtypes=(np.float32,))
+        X = check_features(self, X, reset=reset, dtypes=(*FLOATS, np.uint8))
         if reset:
             self._input_shape_ = _image_shape(found, self.image_shape)
-            self.mean_ = float(X.mean(dtype=np.float64))
-        X = X - np.float32(self.mean_)
-        if reset:
-            self.scale_ = math.sqrt(np.einsum("ij,ij", X, X, dtype=np.float64) / X.size) or 1.0
-        X /= np.float32(self.scale_)
         return X
+
+    def _inputs(self, X: Any, weights: np.ndarray | None = None) -> Any:
+        """Standardise the pixels in float64, and only then round them to float32."""
+        if weights is not None and self._is_new():
+            self.mean_, self.scale_ = _mean_and_scale(X, weights)
+        pixels = np.empty(X.shape, np.float32)
+
+        def standardise(start: int, stop: int) -> None:
+            centred = np.subtract(X[start:stop], self.mean_, dtype=np.float64)
+            np.divide(centred, self.scale_, out=pixels[start:stop])
+
+        run_blocks(standardise, len(X), X.shape[1])
+        return pixels
 
     def _hidden_layers(self) -> tuple[Layer, ...]:
         return tuple(map(self._layer, _DEFAULT_LAYERS if self.layers is None else self.layers))

@@ -112,6 +112,8 @@ class MLPClassifier(_Perceptron, NetworkClassifier):
     ['differ', 'same']
     """
 
+    loss = "log_loss"
+
     def __init__(
         self,
         hidden_layer_sizes: Any = (100,),

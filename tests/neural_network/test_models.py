@@ -38,6 +38,22 @@ def test_the_form_and_range_of_images_and_the_threads_change_no_bit():
     )
 
 
+@pytest.mark.parametrize(("scale", "origin"), [(1e-60, 0), (1e60, 0), (1, 1e9)])
+def test_units_and_origin_of_pixels_do_not_change_the_convnet(scale, origin):
+    model, images = ConvNetClassifier(max_iter=1, random_state=0), IMAGES[:64]
+    expected = model.fit(images, LABELS[:64]).predict_proba(images)
+    images = images * scale + origin
+    assert_allclose(model.fit(images, LABELS[:64]).predict_proba(images), expected, atol=1e-3)
+
+
+def test_weightless_images_do_not_change_the_convnet():
+    model, images = ConvNetClassifier(max_iter=1, random_state=0), IMAGES[:80].copy()
+    expected = model.fit(images[:64], LABELS[:64]).predict_proba(IMAGES[:9])
+    images[64:] = -9999
+    model.fit(images, LABELS[:80], sample_weight=np.arange(80) < 64)
+    assert_allclose(model.predict_proba(IMAGES[:9]), expected, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("options", "images", "message"),
     [
