@@ -33,7 +33,10 @@ def check_baskets(baskets: Any) -> tuple[Any, np.ndarray]:
     items, codes = encode(tokens, "baskets")
     if len(items) and all(isinstance(item, bool | np.bool_) for item in items):
         raise ValueError("baskets holds True and False as items. Pass np.array(baskets) instead.")
-    shape = len(offsets) - 1, len(items)
+    sizes = np.diff(offsets)
+    if len(items) == 2 and set(items) == {0, 1} and sizes.min() == sizes.max() > 2:
+        raise ValueError("baskets looks like a table of 1 and 0. Pass np.array(baskets) instead.")
+    shape = len(sizes), len(items)
     matrix = sparse.csr_array((np.ones(len(codes), bool), codes, offsets), shape)
     return canonical_csr(matrix), items
 

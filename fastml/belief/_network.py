@@ -176,6 +176,7 @@ class BeliefNetwork(DensityMixin, Estimator):
         of their states.
         """
         _OPTIONAL_DICT.check("evidence", evidence)
+        variables = variables.tolist() if hasattr(variables, "tolist") else variables
         asked, evidence = variables if isinstance(variables, list) else [variables], evidence or {}
         number = {variable: i for i, variable in enumerate(self.parents_)}
         if strangers := [name for name in [*asked, *evidence] if name not in number]:

@@ -73,7 +73,7 @@ class ItemToItem(Estimator):
             self.items_, columns = encode(items, "X")
             ratings = sparse.csr_array((values, (rows, columns)))
         self.ratings_ = canonical_csr(ratings)
-        self.similarities_ = canonical_csr(neighbour_graph(self.ratings_, self.n_neighbors))
+        self.similarities_ = canonical_csr(neighbour_graph(self.ratings_, int(self.n_neighbors)))
         return self
 
     @fitted

@@ -230,10 +230,16 @@ def _alphabet(a: np.ndarray, b: np.ndarray, name: str) -> Alphabet:
     if a is b:
         vocabulary, codes = encode(a, name)
         return vocabulary, codes, codes
-    # NumPy's own promotion would make 1 equal "1", and round large integers.
-    both = np.concatenate([a, b], dtype=None if a.dtype.kind == b.dtype.kind else object)
-    vocabulary, codes = encode(both, name)
+    if a.dtype.kind != b.dtype.kind:  # NumPy would make 1 equal "1", and round large integers
+        a, b = _as_objects(a, name), _as_objects(b, name)
+    vocabulary, codes = encode(np.concatenate([a, b]), name)
     return vocabulary, codes[: len(a)], codes[len(a) :]
+
+
+def _as_objects(tokens: np.ndarray, name: str) -> np.ndarray:
+    """Unlike `astype(object)`, keep times as times, and the null character."""
+    vocabulary, codes = encode(tokens, name)
+    return np.fromiter(listed(vocabulary), object, len(vocabulary))[codes]
 
 
 def _compare(alphabet: Alphabet, scheme: Scheme, sign: int, aligned: bool, is_text: bool) -> Any:

@@ -159,3 +159,9 @@ def test_bad_arguments_get_a_clear_error():
         association_rules(frequent_itemsets([["a"]]), 80)
     with pytest.raises(TypeError, match="result of frequent_itemsets"):
         association_rules([["a"]])
+
+
+def test_nested_lists_of_indicators_are_not_taken_for_the_items_0_and_1():
+    with pytest.raises(ValueError, match="table of 1 and 0"):
+        frequent_itemsets([[1, 0, 1], [0, 1, 1]])
+    assert len(frequent_itemsets([[0, 1], [1, 0]])) == 3

@@ -150,3 +150,9 @@ def test_a_long_chain_is_easy_and_a_wide_grid_is_refused():
 def test_bad_input_gets_a_clear_error(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(BeliefNetwork(GARDEN).fit(DAYS))
+
+
+def test_a_query_takes_the_columns_of_a_frame():
+    frame = pd.DataFrame({"a": [0, 1], "b": [1, 0]})
+    network = BeliefNetwork([("a", "b")]).fit(frame)
+    assert network.query(frame.columns) == {(0, 0): 0, (0, 1): 0.5, (1, 0): 0.5, (1, 1): 0}

@@ -92,3 +92,8 @@ def test_no_item_by_item_matrix_is_needed(monkeypatch):
 def test_bad_input_gets_a_clear_error(call, message):
     with pytest.raises(ValueError, match=message):
         call(ItemToItem().fit(BOUGHT))
+
+
+def test_a_narrow_numpy_integer_counts_neighbours():
+    model = ItemToItem(np.uint8(200)).fit(sparse.csr_array(np.ones((2, 300))))
+    assert model.similarities_.nnz == 300 * 200

@@ -184,3 +184,8 @@ def test_only_an_alignment_or_a_matrix_needs_quadratic_memory(monkeypatch):
 def test_bad_input_gets_a_clear_error(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_tokens_are_equal_in_containers_of_different_kinds():
+    times = np.arange(3).astype("datetime64[ns]")
+    assert edit_distance(times, list(times)) == edit_distance("a\0", ["a", "\0"]) == 0
