@@ -1,5 +1,7 @@
 """Kernel evaluation, against the definitions."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -70,10 +72,26 @@ def test_rbf_keeps_its_digits_far_from_the_origin(form):
     assert_allclose(gram(Kernel("rbf"), form(X)).matrix(), kernel_matrix(X, X, "rbf"), atol=1e-12)
 
 
-def test_rbf_keeps_its_digits_in_clusters_far_apart():
+@each_form
+def test_rbf_keeps_its_digits_in_clusters_far_apart(form):
     rng = np.random.default_rng(3)
-    X = rng.normal(size=(80, 2)) + 1e8 * rng.integers(3, size=(80, 1))
-    assert_allclose(gram(Kernel("rbf"), X).matrix(), kernel_matrix(X, X, "rbf"), atol=1e-12)
+    X = holey(rng, 80, 4) + 1e8 * rng.integers(3, size=(80, 1)) * [0, 1, 0, 0]
+    expected, weights = kernel_matrix(X, X, "rbf"), rng.normal(size=80)
+    found = gram(Kernel("rbf"), form(X))
+    assert_allclose(found.matrix(), expected, atol=1e-12)
+    assert_allclose(found.product(weights), expected @ weights, atol=1e-12)
+    for row in range(8):
+        found = gram(Kernel("rbf"), form(X[[row]]), form(X))
+        assert_allclose(found.matrix(), expected[[row]], atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+def test_a_few_rows_may_meet_rows_of_either_form(kernel):
+    X = holey(np.random.default_rng(5), 30, 4)
+    X[1] = 0
+    for form, other in itertools.product([np.asarray, sparse.csr_array], repeat=2):
+        found = gram(kernel, form(X[:3]), other(X)).matrix()
+        assert_allclose(found, kernel_matrix(X[:3], X, *kernel[:4]), atol=1e-12)
 
 
 def test_one_hot_columns_take_the_sparse_route_to_the_same_values():

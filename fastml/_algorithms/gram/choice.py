@@ -10,7 +10,7 @@ from fastml._algorithms.directions import unit_rows
 from fastml._algorithms.gram.base import Gram
 from fastml._algorithms.gram.dense import DenseGram, direct_values
 from fastml._algorithms.gram.function import Kernel, shifted
-from fastml._algorithms.gram.sparse import SparseGram, is_mostly_zero
+from fastml._algorithms.gram.sparse import SparseGram, direct_sparse_values, is_mostly_zero
 from fastml._algorithms.gram.stored import StoredGram, count_rows
 from fastml._algorithms.gram.tabulated import tabulate
 from fastml._runtime.memory import memory_limit
@@ -36,10 +36,13 @@ def gram(kernel: Kernel, X: Any, Y: Any = None) -> Gram:
         raise ValueError(f"X has {X.shape[1]} features, but the model's rows have {Y.shape[1]}.")
     if not kernel.is_compiled():
         return StoredGram(tabulate(kernel, X, Y))
+    if X.shape[0] <= _FEW_ROWS:
+        if not issparse(Y):
+            return StoredGram(direct_values(kernel, X.toarray() if issparse(X) else X, Y))
+        if (values := direct_sparse_values(kernel, X, Y)) is not None:
+            return StoredGram(values)
     if issparse(X) or issparse(Y) or is_mostly_zero(kernel, X, Y):
         return SparseGram(kernel, X, Y)
-    if len(X) <= _FEW_ROWS:
-        return StoredGram(direct_values(kernel, X, Y))
     return DenseGram(kernel, X, Y)
 
 

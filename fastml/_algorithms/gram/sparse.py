@@ -20,6 +20,7 @@ from fastml._kernels.gram.chunk import Terms
 from fastml._kernels.gram.sparse import (
     SparseRows,
     Spread,
+    partial_distances,
     sparse_matrix,
     sparse_product,
     store_nonzeros,
@@ -29,6 +30,9 @@ from fastml._runtime.pool import block_size, per_thread, run_blocks
 
 _REPAYING_ROWS = 2000  # with fewer on either side, a sparse copy costs more than it saves
 _SPARSE_SHARE = 0.2
+# Gamma times a squared norm, past which RBF's dot-product form keeps under nine digits. Dense rows
+# leave that form sooner, since for them the alternative costs little.
+_CANCELLING = 1e7
 
 
 def is_mostly_zero(kernel: Kernel, X: np.ndarray, Y: np.ndarray) -> bool:
@@ -53,6 +57,23 @@ def _as_csr(X: Any) -> Any:
     return sparse.csr_array((parts.data[:-1], parts.indices[:-1], parts.indptr), X.shape)
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def direct_sparse_values(kernel: Kernel, X: Any, Y: Any) -> np.ndarray | None:
+    """Return the matrix of a very few rows against a sparse Y, unless digits would cancel."""
+    X, values = _as_csr(X), np.empty((X.shape[0], Y.shape[0]))
+    for start, stop, out in zip(X.indptr, X.indptr[1:], values, strict=False):
+        vector, stored = np.zeros(X.shape[1]), X.data[start:stop]
+        vector[X.indices[start:stop]] = stored
+        if kernel.name != "rbf":
+            out[:] = kernel.of_products(Y @ vector)
+        elif kernel.gamma * (norm := (stored * stored).sum()) <= _CANCELLING:
+            partial_distances(csr_parts(Y), vector, out)
+            out[:] = np.exp(-kernel.gamma * np.maximum(out + norm, 0))
+        else:
+            return None
+    return values
+
+
 class SparseGram(ComputedGram):
     """A value costs one multiply-add for each number stored in one of its two rows."""
 
@@ -65,8 +86,14 @@ class SparseGram(ComputedGram):
         with np.errstate(over="ignore"):
             row_norms = row_sums(self._X, self._X.data**2)
             column_norms = row_norms if Y is X else row_sums(self._Y, self._Y.data**2)
-        super().__init__(kernel, (row_norms, column_norms), int(np.diff(self._X.indptr).max()))
         self.entry_ns = (self._Y.nnz / max(Y.shape[0], 1) + 10) / 50
+        self._by_differences = None
+        if kernel.name == "rbf" and kernel.gamma * float(column_norms.max(initial=0)) > _CANCELLING:
+            # With no norms, `single_errors` also declines float32.
+            self._by_differences, self._X, self._Y = True, _as_csr(X), _as_csr(Y)
+            row_norms, column_norms = np.zeros(X.shape[0]), np.zeros(Y.shape[0])
+            self.entry_ns *= 20
+        super().__init__(kernel, (row_norms, column_norms), int(np.diff(self._X.indptr).max()))
 
     def _scratch(self, dtype: DTypeLike) -> Callable[[], tuple[Spread, np.ndarray]]:
         n_features, width = self._X.shape[1], panel_rows(dtype)
@@ -91,7 +118,8 @@ class SparseGram(ComputedGram):
         def write(rows: np.ndarray, out: np.ndarray) -> None:
             def fill(start: int, stop: int) -> None:
                 targets = self._targets(rows[start:stop], dtype)
-                sparse_matrix(self._formula, targets, sources, *scratch(), out[start:stop])
+                options = self._by_differences, *scratch()
+                sparse_matrix(self._formula, targets, sources, *options, out[start:stop])
 
             run_blocks(fill, rows.size, columns.size * self.entry_ns, multiple_of=panel_rows(dtype))
 
@@ -106,6 +134,7 @@ class SparseGram(ComputedGram):
 
         def add(start: int, stop: int) -> None:
             targets = self._targets(rows[start:stop], dtype)
-            sparse_product(self._formula, targets, sources, *scratch(), terms, out, start)
+            options = self._by_differences, *scratch()
+            sparse_product(self._formula, targets, sources, *options, terms, out, start)
 
         run_blocks(add, rows.size, columns.size * self.entry_ns, multiple_of=panel_rows(dtype))

@@ -65,11 +65,29 @@ def _multiply(spread: Spread, X: Csr, rows: np.ndarray, chunk: np.ndarray) -> No
         simd.store(chunk, source * width, total)
 
 
+@inline
+def _subtract(X: Csr, targets: np.ndarray, Y: Csr, sources: np.ndarray, chunk: np.ndarray) -> None:
+    """Fill the chunk with what the dot products would be if all norms were zero."""
+    for source in range(sources.size):
+        for lane in range(chunk.shape[1]):
+            row = targets[min(lane, targets.size - 1)]
+            i, i_stop = X.indptr[row], X.indptr[row + 1]
+            j, j_stop = Y.indptr[sources[source]], Y.indptr[sources[source] + 1]
+            total = 0.0
+            while i < i_stop or j < j_stop:
+                in_x = j == j_stop or (i < i_stop and X.indices[i] <= Y.indices[j])
+                in_y = i == i_stop or (j < j_stop and Y.indices[j] <= X.indices[i])
+                gap = (X.data[i] if in_x else 0.0) - (Y.data[j] if in_y else 0.0)
+                total, i, j = total + gap * gap, i + in_x, j + in_y
+            chunk[source, lane] = -0.5 * total
+
+
 @kernel
 def sparse_matrix(
     formula: Formula,
     targets: SparseRows,
     sources: SparseRows,
+    by_differences: bool | None,
     spread: Spread,
     chunk: np.ndarray,
     out: np.ndarray,
@@ -81,7 +99,10 @@ def sparse_matrix(
         _spread_out(targets.matrix, rows, spread)
         for first in range(0, sources.rows.size, CHUNK):
             stop = min(first + CHUNK, sources.rows.size)
-            _multiply(spread, sources.matrix, sources.rows[first:stop], chunk)
+            if by_differences is None:
+                _multiply(spread, sources.matrix, sources.rows[first:stop], chunk)
+            else:
+                _subtract(targets.matrix, rows, sources.matrix, sources.rows[first:stop], chunk)
             apply_formula(formula, chunk, sources.norms[first:stop], targets.norms, panel)
             for lane in range(rows.size):
                 for source in range(stop - first):
@@ -94,6 +115,7 @@ def sparse_product(
     formula: Formula,
     targets: SparseRows,
     sources: SparseRows,
+    by_differences: bool | None,
     spread: Spread,
     chunk: np.ndarray,
     terms: Terms,
@@ -108,10 +130,23 @@ def sparse_product(
         for group in range(terms.outputs.shape[0]):
             for first in range(terms.starts[group], terms.starts[group + 1], CHUNK):
                 stop = min(first + CHUNK, terms.starts[group + 1])
-                _multiply(spread, sources.matrix, sources.rows[first:stop], chunk)
+                if by_differences is None:
+                    _multiply(spread, sources.matrix, sources.rows[first:stop], chunk)
+                else:
+                    _subtract(targets.matrix, rows, sources.matrix, sources.rows[first:stop], chunk)
                 apply_formula(formula, chunk, sources.norms[first:stop], targets.norms, panel)
                 add_terms(terms, group, first, stop, chunk, out, first_column + panel * width)
         _release(targets.matrix, rows, spread)
+
+
+@kernel
+def partial_distances(Y: Csr, vector: np.ndarray, out: np.ndarray) -> None:
+    """Set out[i] to the squared distance of Y[i] from `vector`, less the vector's squared norm."""
+    for row in range(out.size):
+        total = 0.0
+        for entry in range(Y.indptr[row], Y.indptr[row + 1]):
+            total += Y.data[entry] * (Y.data[entry] - 2 * vector[Y.indices[entry]])
+        out[row] = total
 
 
 @kernel
