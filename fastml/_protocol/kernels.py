@@ -53,7 +53,10 @@ class KernelEstimator(Estimator):
             if len(X) == 0:
                 raise ValueError("X has 0 samples, while a minimum of 1 is required.")
             return X if isinstance(X, list) else np.asarray(X)
-        return check_features(self, X, reset=reset, accept_sparse=True)
+        rows = check_features(self, X, reset=reset, accept_sparse=True)
+        if callable(kernel) and not sparse.issparse(X) and np.asarray(X).dtype.kind in "iu":
+            return np.asarray(X, np.int64, order="C")  # the function may look them up as indices
+        return rows
 
     def _kept_rows(self, X: Any, rows: np.ndarray | None = None) -> Any:
         """Return a copy of some checked rows, or all, to compare new rows with."""

@@ -22,6 +22,7 @@ from fastml._algorithms.svm.committee import Committee
 from fastml._algorithms.svm.dual import UNLIMITED, Problem, Settings
 from fastml._algorithms.svm.linear import hyperplanes, linear_sums
 from fastml._algorithms.svm.problems import Machines, solve_one
+from fastml._protocol.distances import as_graph
 from fastml._protocol.estimator import warn_not_converged
 from fastml._protocol.kernels import KERNEL_RULES, KernelEstimator
 from fastml._protocol.parameters import BOOLEAN, POSITIVE, VERBOSE, integer, real
@@ -89,7 +90,7 @@ class KernelMachine(KernelEstimator):
         origin = far_origin(X) if kernel.name == "linear" else np.zeros(1)
         centred = shifted(X, origin)
         max_iter = min(int(self.max_iter), UNLIMITED) if self.max_iter >= 0 else UNLIMITED
-        cache_bytes = min(self.cache_size * 2**20, memory_limit() / 2)
+        cache_bytes = min(float(self.cache_size) * 2**20, memory_limit() / 2)
         settings = Settings(float(self.tol), max_iter, self.shrinking, cache_bytes)
         matrix = Matrix.of(gram(kernel, centred))
         with progress_bar(self.verbose, type(self).__name__, None, "step") as advance:
@@ -107,13 +108,13 @@ class KernelMachine(KernelEstimator):
             raise ValueError("The coefficients overflowed. Scale X and y with StandardScaler.")
         X, committee = training.X, Committee.of(machines, codes)
         support, self.n_support_, coefficients, self.intercept_ = committee
-        held = sparse.csr_array if sparse.issparse(X) and not callable(self.kernel) else np.asarray
+        held = _as_users_hold if sparse.issparse(X) and not callable(self.kernel) else np.asarray
         self.support_ = support.astype(np.int32)
         self.support_vectors_ = self._kept_rows(X, support)
         self.dual_coef_ = held(coefficients)
         if self.kernel == "linear":
             coef, shifts = hyperplanes(committee, training.centred, training.origin, weight_sum)
-            self._coef_, self.intercept_ = coef, self.intercept_ + shifts
+            self._coef_, self.intercept_ = held(coef), self.intercept_ + shifts
         n_steps = machines.n_steps
         self.n_iter_ = int(n_steps[0]) if codes is None else n_steps.astype(np.int32)
         self.kkt_violation_ = float(machines.violations.max())
@@ -180,6 +181,12 @@ class KernelMachine(KernelEstimator):
         if self._kernel_["name"] == "linear":
             _require_matrix("coef_", self._coef_, self.intercept_.size, self.n_features_in_)
         self._check_shapes()
+
+
+def _as_users_hold(matrix: Any) -> Any:
+    """Return a matrix in the sparse class that scikit-learn would."""
+    matrix = matrix if sparse.issparse(matrix) else sparse.csr_array(matrix)
+    return as_graph(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
 
 
 def _require_matrix(name: str, matrix: Any, *shape: int | None) -> None:

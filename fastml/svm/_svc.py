@@ -9,16 +9,11 @@ from fastml._algorithms.svm import calibration
 from fastml._algorithms.svm.committee import class_pairs
 from fastml._algorithms.svm.pairs import store_if_small, train_pairs
 from fastml._algorithms.svm.problems import Machines
-from fastml._protocol.ecosystem import (
-    ClassifierMixin,
-    NotFittedError,
-    available_if,
-    compute_class_weight,
-)
+from fastml._protocol.ecosystem import ClassifierMixin, NotFittedError, available_if
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.parameters import BOOLEAN, CLASS_WEIGHT, RANDOM_STATE, draw_seed, one_of
 from fastml._protocol.state import require
-from fastml._protocol.targets import Labels, check_labels, check_weights
+from fastml._protocol.targets import check_labels, check_weights, class_weights
 from fastml.svm._kernel_machine import COST, MACHINE_RULES, KernelMachine, row_costs
 
 # A machine whose KKT violation is below this puts every row of a hard margin on its own side.
@@ -152,7 +147,7 @@ class SVC(ClassifierMixin, KernelMachine):
         X = self._check_rows(X, reset=True)
         self.classes_, codes = labels = check_labels(y, count_rows(X))
         weights = check_weights(sample_weight, codes.size)
-        self.class_weight_ = self._class_weights(labels, weights)
+        self.class_weight_ = class_weights(self.class_weight, labels, weights)
         costs = row_costs(self.C, weights * self.class_weight_[codes])
         members = [np.flatnonzero((codes == code) & (costs > 0)) for code in range(len(labels[0]))]
         if (n_present := sum(rows.size > 0 for rows in members)) < 2:
@@ -177,18 +172,6 @@ class SVC(ClassifierMixin, KernelMachine):
                 )
                 self.temperature_ = calibration.fit_temperature(scores, codes, weights)
         return self
-
-    def _class_weights(self, labels: Labels, weights: np.ndarray) -> np.ndarray:
-        classes, codes = labels
-        if self.class_weight is None:
-            return np.ones(classes.size)
-        if self.class_weight == "balanced":
-            totals = np.bincount(codes, weights) * np.count_nonzero(np.bincount(codes, weights))
-            return weights.sum() / np.where(totals > 0, totals, np.inf)
-        factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
-        if not ((factors >= 0) & (factors < np.inf)).all():
-            raise ValueError(f"class_weight must be finite and not negative; got {factors}.")
-        return factors
 
     def _refuse_inseparable(self, machines: Machines) -> None:
         has_failed = (machines.violations > _SEPARATED) & (machines.n_steps != self.max_iter)

@@ -51,6 +51,7 @@ def test_attributes_and_answers_are_scikit_learns(form, kernel, kind, n_classes,
     for name in names + ["coef_"] * (kernel == "linear"):
         found, expected = getattr(ours, name), getattr(theirs, name)
         assert sparse.issparse(found) == sparse.issparse(expected)
+        assert type(found) is type(expected) or not name.endswith("coef_")
         assert_allclose(dense(found), dense(expected), atol=2e-3, err_msg=name)
     assert np.shape(ours.n_iter_) == np.shape(theirs.n_iter_)
     assert hasattr(ours, "coef_") == (kernel == "linear")
@@ -196,6 +197,13 @@ def test_a_callable_kernel_may_compare_any_objects():
 
     model = SVC(kernel=shared_letters).fit(["abc", "cab", "xyz", "zzy"], [0, 0, 1, 1])
     assert model.predict(["baa", "yx"]).tolist() == [0, 1]
+
+
+def test_a_callable_kernel_may_look_up_row_numbers():
+    (X, y), numbers = overlapping(60, 3), np.arange(60)[:, None]
+    K = kernel_matrix(X, X, "rbf", 0.2)
+    model = SVC(kernel=lambda A, B: K[A, B.T]).fit(numbers, y)
+    assert_array_equal(model.predict(numbers), SVC(gamma=0.2).fit(X, y).predict(X))
 
 
 @each_kind
