@@ -160,8 +160,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         if self.remove_zero_eig or self.n_components is None:
             values, vectors = values[values > 0], vectors.compress(values > 0, axis=1)
 
-        dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
-        self.eigenvalues_, self.eigenvectors_ = values.astype(dtype), vectors.astype(dtype)
+        # In float32 they would lose the lesser components, whose sums of kernel values cancel.
+        self.eigenvalues_, self.eigenvectors_ = values, np.ascontiguousarray(vectors)
         self._kernel_ = kernel._asdict()
         self.X_fit_ = self._kept_rows(X) if self.copy_X or self.kernel == "precomputed" else X
         self.gamma_ = 1 / getattr(self, "n_features_in_", 1) if self.gamma is None else self.gamma
@@ -189,18 +189,19 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Find the components, and return each row's coordinates on them."""
-        return self.fit(X)._training_scores()
+        scores = self.fit(X)._training_scores()
+        return _in_precision_of(self._check_rows(X, reset=False), scores)
 
     @fitted
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's coordinates on the components."""
         X = self._check_rows(X, reset=False)
         values = np.where(self.eigenvalues_ != 0, self.eigenvalues_, np.inf)
-        coefficients = self.eigenvectors_ / np.sqrt(values, dtype=np.float64)
+        coefficients = self.eigenvectors_ / np.sqrt(values)
         coefficients -= coefficients.mean(axis=0)  # this centres the new rows' kernel values
         scores = expand(Kernel(**self._kernel_), X, self.X_fit_, coefficients)
         scores -= np.einsum("i,ij->j", self._kernel_means_, coefficients)
-        return scores.astype(np.float32) if getattr(X, "dtype", None) == np.float32 else scores
+        return _in_precision_of(X, scores)
 
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -219,11 +220,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         return self.eigenvalues_.size
 
     def _check_state(self) -> None:
-        floats, n_rows, k = (np.float64, np.float32), self._kernel_means_.size, self._n_features_out
+        n_rows, k = self._kernel_means_.size, self._n_features_out
         self._check_kernel("X_fit_", self.X_fit_, n_rows)
         require_array("the kernel's means", self._kernel_means_, np.float64, n_rows)
-        require_array("eigenvalues_", self.eigenvalues_, floats, k)
-        require_array("eigenvectors_", self.eigenvectors_, floats, n_rows, k)
+        require_array("eigenvalues_", self.eigenvalues_, np.float64, k)
+        require_array("eigenvectors_", self.eigenvectors_, np.float64, n_rows, k)
         if hasattr(self, "X_transformed_fit_"):
-            require_array("X_transformed_fit_", self.X_transformed_fit_, floats, n_rows, k)
+            require_array("X_transformed_fit_", self.X_transformed_fit_, np.float64, n_rows, k)
             require_array("dual_coef_", self.dual_coef_, np.float64, n_rows, None)
+
+
+def _in_precision_of(X: Any, scores: np.ndarray) -> np.ndarray:
+    return scores.astype(np.float32) if getattr(X, "dtype", None) == np.float32 else scores

@@ -9,11 +9,13 @@ from fastml._algorithms.gram import fit_kernel, gram
 from fastml._algorithms.kernel_methods.features import features
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.logistic import fit_logistic
-from fastml._protocol.estimator import fitting, warn_not_converged
+from fastml._protocol.estimator import fitting, warn, warn_not_converged
 from fastml._protocol.kernels import KERNEL_RULES
 from fastml._protocol.parameters import BOOLEAN, POSITIVE, VERBOSE, integer
 from fastml._runtime.progress import progress_bar
 from fastml.kernel_methods._expansion import ExpansionClassifier
+
+_HARMLESS = 0.01  # about the most that what is left out of the kernel may move a score
 
 
 class KernelLogisticRegression(ExpansionClassifier):
@@ -108,6 +110,12 @@ class KernelLogisticRegression(ExpansionClassifier):
             found = fit_logistic(space.coordinates, *labels, (0.0, 1 / self.C), settings)
         if not found.converged:
             warn_not_converged(self, "the loss was still falling. Raise max_iter or lower C.")
+        is_whole = space.basis.size == (X.shape[1] if kernel.name == "linear" else codes.size)
+        if not is_whole and space.resolution * self.C * weights.mean() > _HARMLESS:
+            warn(
+                "The kernel's values are so large that rounding may hide the smaller columns. "
+                "Scale them with StandardScaler, or lower C."
+            )
         self._store(kernel, X, space.basis, space.dual(found.coef), found.intercept)
         self.n_iter_ = found.n_iter
         return self

@@ -1,17 +1,19 @@
 """Kernel ridge regression."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
 
 from fastml._algorithms.gram import Kernel, count_rows, expand, fit_kernel, gram
-from fastml._algorithms.kernel_methods.ridge import solve_ridge
+from fastml._algorithms.kernel_methods.ridge import solve_linear_ridge, solve_ridge, suits_normals
+from fastml._algorithms.svm.linear import linear_sums
 from fastml._protocol.ecosystem import MultiOutputMixin, RegressorMixin
 from fastml._protocol.estimator import fitted, fitting, warn
 from fastml._protocol.inputs import check_vector
 from fastml._protocol.kernels import PAIRWISE_RULES, KernelEstimator
 from fastml._protocol.parameters import ARRAY, real
-from fastml._protocol.state import require
+from fastml._protocol.state import require, require_array
 from fastml._protocol.targets import check_targets, check_weights
 
 
@@ -79,13 +81,16 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         if (alphas := check_vector(alphas, "alpha", targets.shape[1])).min() < 0:
             raise ValueError(f"alpha must not be negative; got {self.alpha!r}.")
 
-        kernel = fit_kernel(self, X)
-        coefficients, is_definite = solve_ridge(gram(kernel, X), targets, alphas, weights)
-        if not is_definite:
-            warn(
-                "The kernel matrix plus alpha is not positive definite, so this is a least-squares "
-                "solution. Raise alpha, or scale the columns with StandardScaler."
-            )
+        kernel, self._normals_ = fit_kernel(self, X), None
+        if kernel.name == "linear" and suits_normals(X, alphas):
+            self._normals_, coefficients = solve_linear_ridge(X, targets, alphas, weights)
+        else:
+            coefficients, is_definite = solve_ridge(gram(kernel, X), targets, alphas, weights)
+            if not is_definite:
+                warn(
+                    "The kernel matrix plus alpha is not positive definite, so this is a "
+                    "least-squares solution. Raise alpha, or scale the columns with StandardScaler."
+                )
         self._kernel_, self.X_fit_ = kernel._asdict(), self._kept_rows(X)
         self.dual_coef_ = coefficients.reshape(y.shape)
         return self
@@ -94,8 +99,14 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Return the fitted values for each row."""
         X = self._check_rows(X, reset=False)
+        if self._normals_ is not None:
+            sums = np.ascontiguousarray(linear_sums(self._normals_, X).T)
+            return sums.reshape(-1, *self.dual_coef_.shape[1:])
         return expand(Kernel(**self._kernel_), X, self.X_fit_, self.dual_coef_)
 
     def _check_state(self) -> None:
         require(self.dual_coef_.ndim in (1, 2), "dual_coef_ is a vector or a matrix")
         self._check_kernel("X_fit_", self.X_fit_, len(self.dual_coef_))
+        if self._normals_ is not None:
+            shape = math.prod(self.dual_coef_.shape[1:]), self.n_features_in_
+            require_array("the features' weights", self._normals_, np.float64, *shape)

@@ -141,3 +141,14 @@ def test_a_precomputed_or_far_off_linear_kernel_gives_the_same_labels(model):
     model.set_params(kernel="linear")
     expected = model.fit(X + 1e3, y).predict(X + 1e3)
     assert_array_equal(model.fit(X + 1e9, y).predict(X + 1e9), expected)
+
+
+def test_logistic_regression_on_rows_of_zeros_gives_the_class_shares():
+    model = KernelLogisticRegression(kernel="linear").fit(np.zeros((4, 2)), [0, 1, 1, 1])
+    assert_allclose(model.predict_proba([[1, 2]]), [[0.25, 0.75]], atol=1e-4)
+
+
+def test_logistic_regression_warns_of_columns_that_rounding_hides():
+    X = np.random.default_rng(0).normal(size=(50, 2)) * [1, 1e8]
+    with pytest.warns(UserWarning, match="StandardScaler"):
+        KernelLogisticRegression(kernel="linear").fit(X, X[:, 0] > 0)

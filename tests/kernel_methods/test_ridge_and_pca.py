@@ -35,6 +35,7 @@ RIDGE_OPTIONS = [
     {"kernel": "chi2", "gamma": 0.5},
     {"kernel": "additive_chi2", "alpha": 500},
     {"kernel": "rbf", "alpha": [0.1, 3]},
+    {"alpha": [0.1, 3]},
 ]
 
 
@@ -59,6 +60,13 @@ def test_a_large_ridge_system_is_solved_to_float64_accuracy(alpha, precisions, m
     gradient = weights[:, None] * (kernel_matrix(X, X, "rbf") @ found - y) + alpha * found
     assert abs(gradient).max() < 1e-11 * abs(found).max()
     assert used == precisions
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_linear_ridge_keeps_small_columns_beside_a_timestamp(form):
+    X = counts(100)[0] * [1, 1, 1, 3e7] + [0, 0, 0, 1.7e9]
+    model = KernelRidge(1e-8).fit(form(X), X[:, 0])
+    assert_allclose(model.predict(form(X)), X[:, 0], atol=1e-6)
 
 
 def test_a_precomputed_kernel_is_left_unchanged():
@@ -138,3 +146,11 @@ def test_pca_says_what_it_cannot_do(monkeypatch):
 
 def test_rows_without_variance_have_no_components():
     assert KernelPCA(kernel="rbf").fit(np.ones((5, 2))).transform([[0, 1]]).shape == (1, 0)
+
+
+def test_float32_rows_keep_their_lesser_components():
+    X = (counts(100)[0] * [1e4, 100, 1, 1]).astype(np.float32)
+    model = KernelPCA()
+    scores = model.fit_transform(X)
+    assert scores.dtype == model.transform(X).dtype == np.float32
+    assert_allclose(model.transform(X), scores, atol=1e-5, rtol=1e-6)

@@ -15,15 +15,21 @@ _NEGLIGIBLE = 1e-13  # of the diagonal's greatest value, which rounding blurs ab
 
 
 class Features(NamedTuple):
-    """K is coordinates @ coordinates.T. The rows `basis` span all, and are lower triangular."""
+    """K is coordinates @ coordinates.T. The rows `basis` span all, and are lower triangular.
+
+    Parts of K below `resolution` are left out.
+    """
 
     coordinates: np.ndarray
     basis: np.ndarray
+    resolution: float
 
     @single_threaded_blas()
     def dual(self, normals: np.ndarray) -> np.ndarray:
         """Return the coefficients of the basis rows that add up to each normal."""
         triangle = self.coordinates[self.basis]
+        if not triangle.any():
+            return np.zeros_like(normals)
         return linalg.solve_triangular(triangle, normals.T, trans="T", lower=True).T
 
 
@@ -37,6 +43,8 @@ def features(gram: Gram) -> Features:
     n, floor = left.size, _NEGLIGIBLE * abs(left).max()
     write_rows = gram.row_writer(np.arange(n), np.float64)
     factor, basis = np.empty((0, n)), np.empty(0, np.intp)  # a row for each coordinate
+    if not left.any():  # every row is the origin, which any one of them spans
+        return Features(np.zeros((n, 1)), np.zeros(1, np.intp), floor)
     while (worst := left.max()) > floor:
         checkpoint()
         rank, tried = basis.size, np.argsort(-left, kind="stable")[:_BLOCK]
@@ -64,7 +72,7 @@ def features(gram: Gram) -> Features:
             "The kernel is not positive semi-definite, so it has no feature space. "
             "Use another kernel, or SVC."
         )
-    return Features(np.ascontiguousarray(factor[: basis.size].T), basis)
+    return Features(np.ascontiguousarray(factor[: basis.size].T), basis, floor)
 
 
 def _project(
