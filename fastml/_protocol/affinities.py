@@ -1,4 +1,4 @@
-"""What the spectral estimators share: rules, and affinities that users or scikit-learn compute."""
+"""What the spectral estimators share: rules, and checks of what users give."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,9 +12,6 @@ from fastml._protocol.parameters import CALLABLE, N_JOBS, RANDOM_STATE, Rule, on
 
 PRECOMPUTED = "precomputed", "precomputed_nearest_neighbors"
 AFFINITY = one_of("rbf", "nearest_neighbors", *PRECOMPUTED) | CALLABLE
-OTHER_KERNELS = one_of(
-    "additive_chi2", "chi2", "cosine", "laplacian", "linear", "poly", "polynomial", "sigmoid"
-)
 SPECTRAL_RULES: Mapping[str, Rule] = {
     "eigen_solver": one_of("arpack", "lobpcg", "amg", None),
     "eigen_tol": real(0) | one_of("auto"),
@@ -26,17 +23,6 @@ SPECTRAL_RULES: Mapping[str, Rule] = {
 def checked_affinity(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Return `function` with its result checked as a float64 array or CSR matrix."""
     return lambda X: check_matrix(function(X), "affinity", dtypes=FLOAT64, accept_sparse=True)
-
-
-def pairwise_affinity(kernel: Any, params: Mapping[str, Any]) -> Callable[[Any], Any]:
-    """Return the function from X to a named kernel's values, or a function's, on all its pairs."""
-    from sklearn.metrics.pairwise import pairwise_kernels  # slow to import
-
-    return checked_affinity(
-        lambda X: pairwise_kernels(
-            X.astype(np.float64), metric=kernel, filter_params=True, **params
-        )
-    )
 
 
 def as_users_hold(matrix: Any, affinity: Any) -> Any:

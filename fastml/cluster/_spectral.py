@@ -4,21 +4,26 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastml._algorithms.gram import Kernel
+from fastml._algorithms.graph.adjacency import Graph
 from fastml._algorithms.graph.affinity import affinity_graph
-from fastml._algorithms.graph.eigen import NOT_CONVERGED, degree_masses, lowest_eigenpairs
+from fastml._algorithms.graph.eigen import (
+    NOT_CONVERGED,
+    count_components,
+    degree_masses,
+    lowest_eigenpairs,
+)
 from fastml._algorithms.graph.labels import divide, pivoted_labels, rotated_labels, unit_length
 from fastml._protocol.affinities import (
-    AFFINITY,
-    OTHER_KERNELS,
     PRECOMPUTED,
     SPECTRAL_RULES,
     as_users_hold,
     check_amounts,
-    pairwise_affinity,
 )
 from fastml._protocol.ecosystem import ClusterMixin, Tags
 from fastml._protocol.estimator import Estimator, fitting, warn, warn_not_converged
 from fastml._protocol.inputs import check_features
+from fastml._protocol.kernels import PAIRWISE_RULES
 from fastml._protocol.parameters import (
     ARRAY,
     BOOLEAN,
@@ -33,6 +38,8 @@ from fastml._protocol.parameters import (
 from fastml._protocol.state import require
 from fastml._runtime.progress import progress_bar
 from fastml.cluster._kmeans import KMeans
+
+_NEIGHBOUR_GRAPHS = "nearest_neighbors", "precomputed_nearest_neighbors"
 
 
 class SpectralClustering(ClusterMixin, Estimator):
@@ -53,7 +60,7 @@ class SpectralClustering(ClusterMixin, Estimator):
     gamma : float, default=1.0
         The coefficient of the kernels that have one, as in exp(-gamma * distance**2).
     affinity : str or callable, default="rbf"
-        "rbf" or another of scikit-learn's pairwise kernels; "nearest_neighbors", which is sparse
+        "rbf" or another kernel that `KernelRidge` takes; "nearest_neighbors", which is sparse
         and suits many rows; "precomputed" if X is a symmetric matrix of non-negative affinities;
         "precomputed_nearest_neighbors" if X holds distances; or a function of two rows.
     n_neighbors : int, default=10
@@ -108,7 +115,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         "n_components": integer(1) | NONE,
         "n_init": integer(1),
         "gamma": real(0),
-        "affinity": AFFINITY | OTHER_KERNELS,
+        "affinity": PAIRWISE_RULES["kernel"] | one_of(*_NEIGHBOUR_GRAPHS),
         "n_neighbors": integer(1),
         "assign_labels": one_of("kmeans", "cluster_qr", "discretize", "sweep"),
         "degree": real(0),
@@ -174,7 +181,7 @@ class SpectralClustering(ClusterMixin, Estimator):
 
         n_steps = self.n_clusters if is_sweep else 3
         with progress_bar(self.verbose, type(self).__name__, n_steps, "step") as advance:
-            matrix, graph = affinity_graph(X, self._affinity(), self.n_neighbors, self.gamma)
+            matrix, graph = affinity_graph(X, self._affinity(), self.n_neighbors)
             self.affinity_matrix_ = as_users_hold(matrix, self.affinity)
             advance(1)
             if is_sweep:
@@ -183,11 +190,13 @@ class SpectralClustering(ClusterMixin, Estimator):
                     graph, masses, self.n_clusters, self.eigen_tol, advance
                 )
             else:
-                count = self.n_components or self.n_clusters
-                _, vectors, converged = lowest_eigenpairs(graph, masses, count, self.eigen_tol)
+                count = int(self.n_components or self.n_clusters)
+                values, vectors, converged = lowest_eigenpairs(graph, masses, count, self.eigen_tol)
                 advance(1)
                 self.labels_ = self._labels(vectors)
                 advance(1)
+        if is_sweep or not values[: self.n_clusters].any():  # each component gives a zero
+            self._warn_of_components(graph)
         if not converged:
             warn_not_converged(self, NOT_CONVERGED)
         return self
@@ -204,13 +213,21 @@ class SpectralClustering(ClusterMixin, Estimator):
             return None if self.masses == "degrees" else np.ones(n_rows)
         return check_amounts(self.masses, "masses", n_rows, least)
 
-    def _affinity(self) -> Any:
+    def _affinity(self) -> str | Kernel:
+        if self.affinity in ("precomputed", *_NEIGHBOUR_GRAPHS):
+            return self.affinity
         if callable(self.affinity):
-            return pairwise_affinity(self.affinity, self.kernel_params or {})
-        if OTHER_KERNELS.accepts(self.affinity):
-            params = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-            return pairwise_affinity(self.affinity, params)
-        return self.affinity
+            return Kernel(self.affinity, params=dict(self.kernel_params or {}))
+        name = "poly" if self.affinity == "polynomial" else self.affinity
+        return Kernel(name, float(self.gamma), float(self.degree), float(self.coef0))
+
+    def _warn_of_components(self, graph: Graph) -> None:
+        if (n_found := count_components(graph)) > self.n_clusters > 1:
+            warn(
+                f"Graph is not fully connected: it has {n_found} components for {self.n_clusters} "
+                "clusters, so unrelated rows share a cluster. Scale the features, lower gamma or "
+                "raise n_neighbors."
+            )
 
     def _labels(self, vectors: np.ndarray) -> np.ndarray:
         vectors /= abs(vectors).max()

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastml._algorithms.gram import Kernel
 from fastml._algorithms.graph.adjacency import Graph, graph_of
 from fastml._algorithms.graph.affinity import affinity_graph
 from fastml._algorithms.graph.eigen import NOT_CONVERGED, lowest_eigenpairs
@@ -101,13 +102,15 @@ class SpectralEmbedding(Estimator):
         """Build the graph of X, and find its rows' coordinates."""
         X = check_features(self, X, reset=True, accept_sparse=True, min_rows=2)
         n_neighbors = self.n_neighbors or max(X.shape[0] // 10, 1)
-        gamma = 1 / X.shape[1] if self.gamma is None else self.gamma
+        affinity: Any = (
+            checked_affinity(self.affinity) if callable(self.affinity) else self.affinity
+        )
         if self.affinity == "rbf":
-            self.gamma_ = gamma
+            self.gamma_ = 1 / X.shape[1] if self.gamma is None else self.gamma
+            affinity = Kernel("rbf", float(self.gamma_))
         elif self.affinity in ("nearest_neighbors", "precomputed_nearest_neighbors"):
             self.n_neighbors_ = n_neighbors
-        affinity = checked_affinity(self.affinity) if callable(self.affinity) else self.affinity
-        matrix, graph = affinity_graph(X, affinity, n_neighbors, gamma)
+        matrix, graph = affinity_graph(X, affinity, n_neighbors)
         self.affinity_matrix_ = as_users_hold(matrix, self.affinity)
         self.embedding_ = _embed(graph, None, self.n_components, True, self.eigen_tol)
         return self
@@ -179,7 +182,7 @@ def spectral_embedding(
 def _embed(
     graph: Graph, masses: np.ndarray | None, n_components: int, drop_first: bool, tol: float | str
 ) -> np.ndarray:
-    first = int(drop_first)
+    first, n_components = int(drop_first), int(n_components)
     if n_components + first > graph.n_vertices:
         raise ValueError(
             f"n_components must be at most {graph.n_vertices - first} for "

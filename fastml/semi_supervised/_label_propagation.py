@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.graph.affinity import links_to, rbf_matrix, require_dense_memory
+from fastml._algorithms.gram import Kernel
+from fastml._algorithms.graph.affinity import kernel_affinities, links_to, require_dense_memory
 from fastml._algorithms.graph.diffusion import diffuse, normalised, rbf_votes
 from fastml._protocol.ecosystem import ClassifierMixin, Tags
 from fastml._protocol.estimator import Estimator, fitted, fitting, warn, warn_not_converged
@@ -48,9 +49,11 @@ class _LabelDiffusion(ClassifierMixin, Estimator):
                 raise ValueError(f"n_neighbors must be at most n_samples={X.shape[0]}. Lower it.")
             self._search_ = NearestNeighbors(n_neighbors=self.n_neighbors).fit(self.X_)
             weights = self._links(X)
+        elif callable(self.kernel):
+            weights = self._called(X).copy()
         else:
             require_dense_memory(X.shape[0], 9, 'kernel="knn"')
-            weights = self._called(X).copy() if callable(self.kernel) else rbf_matrix(X, self.gamma)
+            weights = kernel_affinities(Kernel("rbf", self._gamma_), X)
 
         alpha = float(getattr(self, "alpha", 1))
         result = diffuse(weights, codes, len(classes), alpha, self.max_iter, self.tol)
@@ -122,6 +125,7 @@ class _LabelDiffusion(ClassifierMixin, Estimator):
 def _check_partial_labels(y: Any, n_rows: int) -> Labels:
     """Return the classes other than -1, and codes that are -1 where y is."""
     is_unknown = None
+    y = y.to_numpy() if hasattr(y, "to_numpy") else y
     if getattr(y, "dtype", None) == np.dtype(object):  # text beside the number -1 cannot be sorted
         y = np.array(y)
         is_unknown = np.array([label is not None and str(label) == "-1" for label in y.flat])

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -52,8 +53,9 @@ def test_rows_that_no_label_reaches_are_reported(kind, kernel):
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("y", [np.array([-1, "a", "b", -1], object), [-1, "a", "b", -1]])
-def test_text_labels_may_stand_beside_minus_one(y):
+@pytest.mark.parametrize("hold", [list, lambda y: np.array(y, object), pd.Categorical])
+def test_text_labels_may_stand_beside_minus_one(hold):
+    y = hold([-1, "a", "b", -1])
     model = LabelPropagation().fit([[0], [0.1], [1], [1.1]], y)
     assert_array_equal(model.transduction_, ["a", "a", "b", "b"])
 
@@ -75,3 +77,9 @@ def test_running_out_of_iterations_is_reported(kind):
 def test_bad_input_gets_a_clear_error(kernel, y, message):
     with pytest.raises(ValueError, match=message):
         LabelSpreading(kernel).fit(np.ones((len(y), 1)), y)
+
+
+def test_a_callable_may_return_a_sparse_graph_of_many_rows():
+    y = np.arange(500_000) % 3
+    model = LabelPropagation(lambda A, B: sparse.eye_array(len(A))).fit(np.zeros((len(y), 1)), y)
+    assert_array_equal(model.transduction_, y)

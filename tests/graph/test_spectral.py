@@ -9,6 +9,7 @@ from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsTransformer
 
+from fastml._runtime import memory
 from fastml.cluster import SpectralClustering, spectral_clustering
 from fastml.graph import sweep_cut
 from fastml.manifold import SpectralEmbedding, spectral_embedding
@@ -62,8 +63,22 @@ def test_a_long_chain_is_cut_once_in_the_middle(method):
 
 def test_more_components_than_clusters_are_kept_whole():
     A = naive.cliques([4, 9, 6, 3, 8], [0] * 4)
-    labels = spectral_clustering(A, n_clusters=3, random_state=0)
+    with pytest.warns(UserWarning, match="5 components for 3 clusters"):
+        labels = spectral_clustering(A, n_clusters=3, random_state=0)
     assert_same_partition(labels, np.repeat([0, 1, 0, 0, 2], [4, 9, 6, 3, 8]))
+
+
+@each_method
+def test_features_too_wide_for_gamma_are_reported(method):
+    with pytest.warns(UserWarning, match="20 components.*lower gamma"):
+        SpectralClustering(2, assign_labels=method).fit(100.0 * np.arange(20)[:, None])
+
+
+def test_a_callable_may_return_a_sparse_graph_of_many_rows(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 10**8)
+    model = SpectralEmbedding(1, affinity=lambda X: naive.grid(len(X)))
+    steps = np.diff(model.fit_transform(np.zeros((5000, 1)))[::100, 0])
+    assert abs(np.sign(steps).sum()) == steps.size
 
 
 def test_a_graph_with_wide_indices_is_clustered_and_left_alone():
@@ -83,6 +98,7 @@ def test_a_graph_with_wide_indices_is_clustered_and_left_alone():
         {"affinity": "nearest_neighbors", "n_neighbors": 40},
         {"affinity": "precomputed_nearest_neighbors", "n_neighbors": 40},
         {"affinity": "laplacian", "gamma": 9},
+        {"affinity": "polynomial", "gamma": 0.5, "degree": 2, "coef0": 2},
         {"affinity": lambda a, b, c: np.exp(-c * abs(a - b).sum()), "kernel_params": {"c": 9}},
     ],
 )

@@ -13,28 +13,16 @@ from fastml._runtime.memory import require_memory
 
 
 def affinity_graph(
-    X: Any, affinity: str | Callable[[Any], Any], n_neighbors: int, gamma: float
+    X: Any, affinity: str | Kernel | Callable[[Any], Any], n_neighbors: int
 ) -> tuple[Any, Graph]:
     """Return the affinity matrix of checked rows, and its graph.
 
-    A callable takes X, and returns a checked matrix.
+    A callable takes X, and returns a checked matrix, which may be sparse.
     """
-    if affinity == "precomputed":
-        matrix = X.astype(np.float64, copy=False)
-        return matrix, graph_of(matrix, "X")
-    if affinity in ("nearest_neighbors", "precomputed_nearest_neighbors"):
-        metric = Metric() if affinity == "nearest_neighbors" else Metric("precomputed")
-        if metric.name == "precomputed" and (X.shape[0] != X.shape[1] or X.min() < 0):
-            raise ValueError(
-                "Negative values in data, or a matrix that is not square, cannot be the distances "
-                f"that affinity={affinity!r} takes. For rows of features, use 'nearest_neighbors'."
-            )
-        found = nearest(build_index(X, metric), None, n_neighbors, include_self=True)
-        half = links_to(np.sort(found.rows), X.shape[0], 0.5)
-        matrix = half + half.T
-        return matrix, graph_of(matrix, "the affinity matrix", directed=True)
-
-    require_dense_memory(X.shape[0], BYTES_PER_DENSE_ENTRY, 'affinity="nearest_neighbors"')
+    if isinstance(affinity, Kernel):
+        require_dense_memory(X.shape[0], BYTES_PER_DENSE_ENTRY, 'affinity="nearest_neighbors"')
+        matrix = kernel_affinities(affinity, X)
+        return matrix, graph_of(matrix, "the affinity matrix", directed=affinity.name == "rbf")
     if callable(affinity):
         matrix = affinity(X)
         if matrix.shape[0] != X.shape[0]:
@@ -43,16 +31,27 @@ def affinity_graph(
                 f"{matrix.shape}."
             )
         return matrix, graph_of(matrix, "the affinity matrix")
-    matrix = rbf_matrix(X, gamma)
+    if affinity == "precomputed":
+        matrix = X.astype(np.float64, copy=False)
+        return matrix, graph_of(matrix, "X")
+    metric = Metric() if affinity == "nearest_neighbors" else Metric("precomputed")
+    if metric.name == "precomputed" and (X.shape[0] != X.shape[1] or X.min() < 0):
+        raise ValueError(
+            "Negative values in data, or a matrix that is not square, cannot be the distances "
+            f"that affinity={affinity!r} takes. For rows of features, use 'nearest_neighbors'."
+        )
+    found = nearest(build_index(X, metric), None, int(n_neighbors), include_self=True)
+    half = links_to(np.sort(found.rows), X.shape[0], 0.5)
+    matrix = half + half.T
     return matrix, graph_of(matrix, "the affinity matrix", directed=True)
 
 
-def rbf_matrix(X: Any, gamma: float) -> np.ndarray:
-    """Return exp(-gamma * squared distance) for all pairs of rows."""
-    values = gram(Kernel("rbf", gamma), X)
-    ones = values.diagonal()  # it refuses numbers that are too large
+def kernel_affinities(kernel: Kernel, X: Any) -> np.ndarray:
+    """Return the kernel's values for all pairs of rows."""
+    values = gram(kernel, X)
+    diagonal = values.diagonal()  # it refuses numbers that are too large
     matrix = values.matrix()
-    np.fill_diagonal(matrix, ones)
+    np.fill_diagonal(matrix, diagonal)
     return matrix
 
 

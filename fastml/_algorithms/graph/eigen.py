@@ -72,6 +72,11 @@ def degree_masses(graph: Graph) -> np.ndarray:
     return masses
 
 
+def count_components(graph: Graph) -> int:
+    """Return the number of components, without the edges that are too light to count."""
+    return len(_laid_out(graph, graph.heaviest or 1.0)[2])
+
+
 def _filled_degrees(level: Level) -> np.ndarray:
     return np.where(level.degrees > 0, level.degrees, level.degrees.mean() or 1)
 
