@@ -1,0 +1,92 @@
+"""Least squares from the blocks' moments, with a second pass only if those have lost digits."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastml._algorithms.blockwise.passes import Block, Passes, each_by
+from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.least_squares import (
+    CANCELLED,
+    LeastSquares,
+    solve_non_negative,
+    solve_normal,
+    stacked,
+)
+from fastml._algorithms.linear.moments import Moments, merge_moments, moments
+from fastml._algorithms.linear.normal import Normal, normal_equations, normal_root, qr_triangle
+from fastml._runtime.blas import single_threaded_blas
+
+
+class Measured(NamedTuple):
+    """The moments of [X, y], the number of rows, X's float type and the rank of y."""
+
+    moments: Moments
+    n_rows: int
+    dtype: np.dtype
+    y_ndim: int
+
+
+def measure(blocks: Passes) -> Measured:
+    """Read the rows once. Their y is checked, or None."""
+    return Measured(*blocks.reduce(_measure_block, each_by(merge_moments, sum, max, max)))
+
+
+def _measure_block(block: Block) -> tuple[Any, ...]:
+    _, X, y, weights = block
+    targets = None if y is None else y.reshape(len(y), -1)
+    return moments(X, weights, targets), len(weights), X.dtype, np.ndim(y)
+
+
+@single_threaded_blas()
+def solve_least_squares(
+    blocks: Passes,
+    measured: Measured,
+    l2: np.ndarray,
+    fit_intercept: bool,
+    positive: bool,
+    max_iter: int,
+) -> LeastSquares:
+    """Return what `fit_least_squares` would for all the rows."""
+    d = blocks.n_features
+    whole = normal_equations(measured.moments, d, fit_intercept)
+    triangle = None
+
+    def solve(targets: slice, l2: np.ndarray) -> LeastSquares:
+        nonlocal triangle
+        l2, data = np.broadcast_to(l2, d), None
+        normal = whole._replace(
+            y_mean=whole.y_mean[targets], xy=whole.xy[:, targets], yy=whole.yy[targets]
+        )
+        if positive:
+            return LeastSquares(solve_non_negative(normal, l2, max_iter), "coordinate_descent")
+        if _has_lost_digits(normal, l2):
+            if triangle is None:
+                triangle = blocks.reduce(_triangle_block, _merge_triangles, whole, fit_intercept)
+            # The triangle's rows have all the products of the centred rows, and stand for them.
+            design = Design(sparse.csr_array(triangle[:, :d]))
+            design.origin, design.precision = normal.x_mean, measured.dtype
+            data = design, triangle[:, d:][:, targets] + normal.y_mean, np.ones(len(triangle))
+        return solve_normal(normal, l2, data, measured.n_rows, fit_intercept)
+
+    if len(l2) == 1:
+        return solve(slice(None), l2[0])
+    return stacked([solve(slice(target, target + 1), own) for target, own in enumerate(l2)])
+
+
+def _has_lost_digits(normal: Normal, l2: np.ndarray) -> bool:
+    root = normal_root(normal, l2)
+    errors = normal.yy - (root.projected**2).sum(axis=0)
+    has_cancelled = not l2.any() and bool((errors < CANCELLED * normal.yy).any())
+    return root.right_inverse is not None or has_cancelled
+
+
+def _triangle_block(block: Block, normal: Normal, fit_intercept: bool) -> np.ndarray:
+    _, X, y, weights = block
+    design = centred_design(X, weights, fit_intercept)
+    return qr_triangle(normal, 0.0, design, y.reshape(len(y), -1), weights)
+
+
+def _merge_triangles(parts: list[np.ndarray]) -> np.ndarray:
+    return np.asarray(np.linalg.qr(np.vstack(parts), "r"))

@@ -1,0 +1,90 @@
+"""Dask collections as lists of delayed blocks of rows, and the tasks that run on those."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+from dask.delayed import Delayed, delayed
+from dask.highlevelgraph import HighLevelGraph
+
+from fastml._protocol.estimator import with_jobs
+from fastml._runtime.blas import single_threaded_blas
+
+_FAN_IN = 8
+
+
+def is_dask(data: Any) -> bool:
+    """Return whether `data` is a Dask array, frame or series."""
+    return isinstance(data, da.Array | dd.DataFrame | dd.Series)
+
+
+def require_table(X: Any) -> Any:
+    """Return a Dask frame, or a matrix whose blocks are whole rows of a known width."""
+    if not is_dask(X):
+        raise TypeError(f"X must be a Dask array or frame; got a {type(X).__name__}.")
+    if X.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array or a frame, but X is {X.ndim}D. Give a single feature as "
+            "X[:, None] or X.to_frame()."
+        )
+    if isinstance(X, da.Array) and np.isnan(X.shape[1]):
+        return X.copy().compute_chunk_sizes()
+    return X
+
+
+def row_blocks(data: Any) -> tuple[list[Delayed], list[float]]:
+    """Return the blocks of whole rows, and their lengths: NaN where Dask does not know."""
+    if not isinstance(data, da.Array):
+        # Tuning joins more files into a block the fewer columns are read, parting X from its y.
+        with dask.config.set({"optimization.tune.active": False}):
+            parts = list(data.to_delayed())
+        return parts, [np.nan] * len(parts)
+    if data.npartitions > data.numblocks[0]:
+        data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+    return list(data.to_delayed().ravel()), list(data.chunks[0])
+
+
+def task(function: Callable[..., Any], *inputs: Any, n_jobs: int | None = None) -> Delayed:
+    """Return the delayed `function(*inputs)`. Bind other arguments first: Dask searches these.
+
+    Dask runs a task on each core, so a task has one thread unless `n_jobs` says otherwise.
+    """
+    label = getattr(function, "func", function).__name__.strip("_<>")
+    run = delayed(partial(_run, n_jobs or 1, function), pure=False)  # so nothing is hashed
+    return run(*inputs, dask_key_name=f"fastml-{label}-{uuid.uuid4().hex}")
+
+
+def _run(n_jobs: int, function: Callable[..., Any], *inputs: Any) -> Any:
+    with single_threaded_blas():
+        return with_jobs(n_jobs, function, *inputs)
+
+
+def merged(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed]) -> Delayed:
+    """Merge the parts that are not None by a fixed tree, so that no bit depends on timing."""
+    while len(parts) > 1:
+        groups = (parts[first : first + _FAN_IN] for first in range(0, len(parts), _FAN_IN))
+        parts = [merged_at_once(merge, group) for group in groups]
+    return parts[0]
+
+
+def merged_at_once(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed]) -> Delayed:
+    """Merge the parts that are not None in one task. If all are, so is the result."""
+    return task(partial(_merge, merge), *parts)
+
+
+def _merge(merge: Callable[[list[Any]], Any], *parts: Any) -> Any:
+    present = [part for part in parts if part is not None]
+    return merge(present) if present else None
+
+
+def as_array(parts: Sequence[Delayed], lengths: Sequence[float], sample: Any) -> da.Array:
+    """Return the array of these blocks of rows, each of the type and width of `sample`."""
+    name, rest = f"fastml-rows-{uuid.uuid4().hex}", sample.shape[1:]
+    layer = {(name, i, *[0] * len(rest)): part.key for i, part in enumerate(parts)}
+    graph = HighLevelGraph.from_collections(name, layer, parts)  # type: ignore[arg-type]
+    return da.Array(graph, name, (tuple(lengths), *((size,) for size in rest)), meta=sample[:0])
