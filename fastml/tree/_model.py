@@ -17,12 +17,17 @@ from fastml._protocol.ecosystem import (
     MultiOutputMixin,
     RegressorMixin,
     Tags,
-    compute_sample_weight,
     is_classifier,
 )
 from fastml._protocol.estimator import Estimator, fitted
 from fastml._protocol.state import require
-from fastml._protocol.targets import check_label_columns, check_targets, check_weights
+from fastml._protocol.targets import (
+    Labels,
+    check_label_columns,
+    check_targets,
+    check_weights,
+    class_weights,
+)
 from fastml.tree._state import require_trees
 
 _MOST_CLASSES = 2**16
@@ -178,21 +183,21 @@ class TreeClassifierModel(ClassifierMixin, TreeModel):
             raise ValueError(
                 f"class_weight must have one dict for each of y's {y.shape[1]} outputs."
             )
-        for classes, codes, chosen in zip(self._classes, y.T, np.atleast_1d(given), strict=True):
-            weights = weights * compute_sample_weight(chosen, classes)[codes]
-        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-            raise ValueError("class_weight must be finite and not negative, and leave some weight.")
+        weights = self._by_class(np.atleast_1d(given), y, weights)
+        if not weights.any():
+            raise ValueError("class_weight gives every row the weight 0.")
         return weights
 
-    @staticmethod
-    def _balanced(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _balanced(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the weights, scaled so that each class that has any has the same in all."""
-        balanced = weights.astype(np.float64)
-        for codes in y.T:
-            totals = np.bincount(codes, weights)
-            totals *= np.count_nonzero(totals) / totals.sum()
-            balanced /= np.where(totals > 0, totals, 1)[codes]
-        return balanced
+        return self._by_class(["balanced"] * y.shape[1], y, weights)
+
+    def _by_class(self, choices: Any, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the weights times those that each output's `class_weight` gives."""
+        scaled = weights
+        for classes, codes, chosen in zip(self._classes, y.T, choices, strict=True):
+            scaled = scaled * class_weights(chosen, Labels(classes, codes), weights)[codes]
+        return scaled
 
     def _by_output(self, shares: np.ndarray) -> list[np.ndarray]:
         if self.n_outputs_ == 1:
