@@ -55,6 +55,18 @@ def test_the_rules_of_growth_give_scikit_learns_tree(params):
         assert_allclose(*(np.sort(getattr(m.tree_, name), axis=0) for m in (ours, theirs)))
 
 
+@pytest.mark.parametrize("n_leaves", [2, 3, 12])
+def test_a_leaf_whose_split_was_found_but_not_made_keeps_its_classes(n_leaves):
+    X, y = noisy()
+    y = np.digitize(y, [-1, 0, 1])
+    model = DecisionTreeClassifier(max_leaf_nodes=n_leaves).fit(X, y)
+    leaves = model.apply(X)
+    shares = np.array([np.eye(4)[y[leaves == leaf]].mean(axis=0) for leaf in leaves])
+    assert model.get_n_leaves() == n_leaves
+    assert_allclose(model.predict_proba(X), shares)
+    assert_allclose(model.tree_.value[leaves, 0], shares)
+
+
 def test_the_pruning_path_is_scikit_learns():
     X, y = noisy()
     ours, theirs = (

@@ -11,7 +11,7 @@ from fastml._algorithms.tree.builder import STACK_DEPTH, Batch, Builder
 from fastml._algorithms.tree.finish import finish
 from fastml._algorithms.tree.problem import Problem
 from fastml._algorithms.tree.store import Trees
-from fastml._kernels.tree.frontier import Frontier
+from fastml._kernels.tree.frontier import Frontier, abandon
 from fastml._kernels.tree.grow import plant
 from fastml._kernels.tree.records import DEPTH, NO_GAIN, SEED, SLOT, START, STOP, TREE
 from fastml._runtime.pool import available_threads, checkpoint, run_tasks
@@ -158,6 +158,7 @@ class Grower:
                 n_pending = self._builder(batch).run(
                     batch, pending, n_pending, allowed, features=winner, frontier=frontier
                 )[0]
+            abandon(frontier, batch.growth.rows, self._builder(batch).work.spare)
 
 
 def _stack(nodes: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._runtime.jit import inline
+from fastml._kernels.tree.records import START, STOP
+from fastml._runtime.jit import inline, kernel
 
 
 class Frontier(NamedTuple):
@@ -48,3 +49,19 @@ def take_best(frontier: Frontier) -> int:
         heap[place], place = heap[child], child
     heap[place] = moved
     return best
+
+
+@kernel
+def abandon(frontier: Frontier, rows: np.ndarray, spare: np.ndarray) -> None:
+    """Merge the sides of each split that was never made, so that every leaf's rows ascend."""
+    for waiting in range(frontier.counts[0]):
+        middle = frontier.heap[waiting]
+        start, stop = frontier.nodes[middle, START], frontier.nodes[middle, STOP]
+        for j in range(middle - start):
+            spare[j] = rows[start + j]
+        left, right = 0, middle
+        while left < middle - start:
+            first, second = spare[left], rows[right]  # `rows` is padded
+            takes_second = (right < stop) & (second < first)
+            rows[start + left + right - middle] = second if takes_second else first
+            left, right = left + 1 - takes_second, right + takes_second

@@ -23,6 +23,8 @@ from fastml._kernels.tree.records import (
     MISSING_RIGHT,
     NO_GAIN,
     RIGHT,
+    START,
+    STOP,
     TEST,
     Columns,
     Growth,
@@ -123,6 +125,8 @@ def grow(
                     break
                 waiting = _read(frontier.nodes, middle)
                 n_pending = _sprout(pending, 0, growth, rules, stream, waiting, middle)
+            if n_pending and pending[n_pending - 1, STOP] - pending[n_pending - 1, START] > budget:
+                break  # the caller may want to search so large a node in slices
     return n_pending, gain, feature
 
 
