@@ -24,6 +24,7 @@ nav:
       - from-scikit-learn.md
       - examples.md
       - performance.md
+      - dask.md
       - deployment.md
       - model-files.md
   - Core families:
