@@ -64,7 +64,7 @@ class TSNE(NeighborMap):
     method : {"barnes_hut", "exact"}, default="barnes_hut"
         Whether to link only near rows and sum distant points by cells, or to use all pairs.
     angle : float, default=0.5
-        A cell counts as one point if its diagonal is at most this share of its distance.
+        A cell counts as one point if its radius is at most this share of its distance.
     n_jobs : int, default=None
         The number of threads. None uses every core.
 

@@ -39,10 +39,10 @@ def test_forces_equal_their_definition(n_points, k, has_copies):
     assert_allclose(forces.push[:, -1], sums, rtol=1e-5)
 
 
-def test_cells_err_by_about_a_hundredth():
+def test_cells_err_by_a_few_hundredths():
     forces, _, push, sums = measured(20 * np.random.default_rng(0).normal(size=(800, 2)), 0.5)
-    assert 1e-5 < np.linalg.norm(forces.push[:, :2] - push) / np.linalg.norm(push) < 0.01
-    assert forces.push[:, -1].sum() == pytest.approx(sums.sum(), rel=0.01)
+    assert 1e-5 < np.linalg.norm(forces.push[:, :2] - push) / np.linalg.norm(push) < 0.03
+    assert forces.push[:, -1].sum() == pytest.approx(sums.sum(), rel=0.03)
 
 
 @given(st.integers(5, 100), st.sampled_from([1e-100, 1, 1e100]))

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.latent.products import cached_spans, dense_rows, product, transposed
+from fastml._algorithms.latent.products import (
+    cached_spans,
+    dense_rows,
+    product,
+    thin_product,
+    transposed,
+)
 from fastml._algorithms.linear.design import add_up
 from fastml._algorithms.linear.lasso import GramLasso
 from fastml._kernels.common.tile import PANEL_BYTES, empty_panels
@@ -131,7 +137,7 @@ def _sweep(
         violation, error = add_up(run_blocks(sweep_observed, n_rows, row_ns))
         return factor, violation, error
 
-    gram, cross = product(other.T, other), product(side.X, other)
+    gram, cross = product(other.T, other), thin_product(side.X, other)
     hessian = gram + side.l2 * np.eye(k, dtype=gram.dtype)
     pull, width = cross - side.l1 if side.l1 else cross, PANEL_BYTES // factor.itemsize
 

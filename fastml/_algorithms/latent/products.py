@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastml._algorithms.linear.design import Design, add_up
+from fastml._kernels.latent import thin
 from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import run_blocks
 
 _SMALL = 1 << 17  # multiplications, for which BLAS starts no thread
@@ -35,6 +37,25 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
     length = max(n_rows, n_columns)
     run_blocks(fill, length, item_ns * longest / length, multiple_of=128)
     return out
+
+
+def thin_product(A: Any, B: np.ndarray) -> np.ndarray:
+    """Return `product(A, B)`, faster if A is large, dense and float32, and B has few columns."""
+    (n_rows, depth), k = A.shape, B.shape[1]
+    width = -(-k // thin.WIDTH) * thin.WIDTH
+    is_single = isinstance(A, np.ndarray) and A.dtype == B.dtype == np.float32
+    if not is_single or A.size < _CACHED or k > 64 or width > 2 * k:
+        return product(A, B)
+    padded = aligned_empty((depth, width), np.float32)
+    padded[:, :k], padded[:, k:] = B, 0
+    out = np.zeros((n_rows + thin.TILE_ROWS, width), np.float32)
+    run_blocks(
+        lambda a, b: thin.add_product(A, padded, a, b, out),
+        n_rows,
+        depth * width / 400,
+        multiple_of=8 * thin.TILE_ROWS,
+    )
+    return np.ascontiguousarray(out[:n_rows, :k])
 
 
 def transposed(X: Any) -> Any:

@@ -6,11 +6,11 @@ import numpy as np
 
 from fastml._algorithms.latent.products import cached_spans
 from fastml._algorithms.neighbors.tree import build_tree
-from fastml._kernels.common.csr import csr_parts
+from fastml._kernels.common.csr import Csr
 from fastml._kernels.manifold import tsne as kernels
 from fastml._runtime.pool import checkpoint, run_blocks
 
-_LEAF_SIZE = 8
+_LEAF_SIZE = 16
 _NO_WEIGHTS = np.empty(0, np.float32)
 
 
@@ -24,6 +24,8 @@ class Forces:
     def __init__(self, links: Any, n_dimensions: int, angle: float) -> None:
         self.links, self.freedom, self._angle = links, max(n_dimensions - 1, 1), float(angle)
         self.pull, self.push = (table_of(np.zeros((links.shape[0], n_dimensions))) for _ in "ab")
+        padded = np.pad(links.indices.astype(np.int32, copy=False), (0, kernels.GROUP))
+        self._padded_links = Csr(links.indptr, padded, links.data)
         self._solid = True if n_dimensions == 3 else None
 
     def regroup(self, sources: np.ndarray, *, together: bool = True) -> None:
@@ -50,7 +52,7 @@ class Forces:
             self._measure_pairs(sources, table, weights)
             return
         kernels.measure_cells(sources, self._cells)
-        links, rows, n_groups = csr_parts(self.links), self._rows, len(self._edges) - 1
+        links, rows, n_groups = self._padded_links, self._rows, len(self._edges) - 1
 
         def measure_groups(start: int, stop: int) -> None:
             edges, scratch = self._edges[start : stop + 1], np.empty((4, kernels.GROUP), np.float32)
@@ -60,7 +62,7 @@ class Forces:
             kernels.attract(links, sources, table, own, self._solid, weights, self.pull)
 
         n_seen = min(len(sources), 100 / max(self._angle, 1e-3) ** 2)
-        run_blocks(measure_groups, n_groups, 4 * n_seen + 0.4 * len(links.data) / n_groups)
+        run_blocks(measure_groups, n_groups, 2 * n_seen + 0.15 * len(links.data) / n_groups)
 
     def _measure_pairs(self, sources: np.ndarray, table: np.ndarray, weights: np.ndarray) -> None:
         """Do the work of `measure` in any number of dimensions."""

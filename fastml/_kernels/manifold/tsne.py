@@ -124,11 +124,11 @@ def repel(
 ) -> None:
     """Set out[row] to the cells' push on table[row], and then the sum of their kernel values.
 
-    The rows between each two edges share a walk, in which a cell counts as one point if it looks
-    smaller than `angle` from all of them (Barnes and Hut, 1986).
+    The rows between each two edges share a walk, in which a cell counts as one point if its
+    radius looks smaller than `angle` from all of them (Barnes and Hut, 1986).
     """
     nodes, _, points, _, centres, after = cells
-    limit, coordinates = np.float32(angle * angle), simd.iota(4) < 3
+    limit, coordinates = np.float32(4 * angle * angle), simd.iota(4) < 3
     for group in range(edges.size - 1):
         for first in range(edges[group], edges[group + 1], GROUP):
             count = min(GROUP, edges[group + 1] - first)
@@ -172,14 +172,15 @@ def attract(
 ) -> None:
     """Set out[row] to the pull of its linked sources on table[row], and then their stiffness.
 
-    Each link's kernel value goes to `weights`, unless that is empty.
+    Each link's kernel value goes to `weights`, unless that is empty. The links' indices go on for
+    a vector's length past their end, since unmasked loads are much the quicker to gather by.
     """
     indptr, indices, chances = links
     for row in rows:
         pull_x = pull_y = pull_z = stiffness = simd.splat(np.float32(0))
         for link in range(indptr[row], indptr[row + 1], simd.LANES):
             left = indptr[row + 1] - link
-            x, y, z, _ = gather_columns(sources, simd.load_first(indices, link, left))
+            x, y, z, _ = gather_columns(sources, simd.load(indices, link))
             x, y, z = x - table[row, 0], y - table[row, 1], z - table[row, 2]
             near, weight = _closeness(x, y, z, solid)
             if weights.size:
