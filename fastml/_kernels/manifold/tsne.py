@@ -92,19 +92,21 @@ def measure_cells(table: np.ndarray, cells: Cells) -> None:
 
 
 @inline
-def _closeness(x: Any, y: Any, z: Any, solid: Any) -> tuple[Any, Any]:
-    """Return 1 / (1 + d**2 / degrees of freedom) for the given gaps, and the kernel."""
+def _closeness(x: Any, y: Any, z: Any, less: Any, solid: Any) -> tuple[Any, Any]:
+    """Return 1 / (1 + (d**2 - less) / degrees of freedom) for the given gaps, and the kernel."""
     if solid is None:
-        near = 1 / simd.fma(x, x, simd.fma(y, y, 1))
+        near = 1 / simd.fma(x, x, simd.fma(y, y, np.float32(1) - less))
         return near, near
-    near = 2 / simd.fma(x, x, simd.fma(y, y, simd.fma(z, z, 2)))
+    near = 2 / simd.fma(x, x, simd.fma(y, y, simd.fma(z, z, np.float32(2) - less)))
     return near, near * simd.sqrt(near)
 
 
 @inline
-def _add_source(lanes: Any, sources: Any, i: int, mass: Any, sums: Any, solid: Any) -> Any:
+def _add_source(
+    lanes: Any, sources: Any, i: int, mass: Any, less: Any, sums: Any, solid: Any
+) -> Any:
     x, y, z = lanes[0] - sources[i, 0], lanes[1] - sources[i, 1], lanes[2] - sources[i, 2]
-    near, weight = _closeness(x, y, z, solid)
+    near, weight = _closeness(x, y, z, less, solid)
     weight = weight * mass
     force = weight * near
     depth = sums[2] if solid is None else simd.fma(force, z, sums[2])
@@ -144,14 +146,19 @@ def repel(
             while node < len(nodes):
                 centre = simd.load(centres, 4 * node, 4)
                 gap = simd.maximum(simd.maximum(low - centre, centre - high), 0)
-                reach = limit * simd.reduce_sum(simd.where(coordinates, gap * gap, 0))
-                if centres[node, 3] <= reach:
+                apart = simd.reduce_sum(simd.where(coordinates, gap * gap, 0))
+                if centres[node, 3] <= limit * apart:
                     mass = np.float32(nodes[node, 1] - nodes[node, 0])
-                    sums, node = _add_source(lanes, centres, node, mass, sums, solid), after[node]
+                    # To second order, points spread over a box act as if this much nearer.
+                    less = np.float32(centres[node, 3] * (apart - 2.0) / (12 * apart + 12))
+                    sums = _add_source(lanes, centres, node, mass, less, sums, solid)
+                    node = after[node]
                     continue
                 if nodes[node, 2] == 0:
                     for i in range(nodes[node, 0], nodes[node, 1]):
-                        sums = _add_source(lanes, points, i, np.float32(1), sums, solid)
+                        sums = _add_source(
+                            lanes, points, i, np.float32(1), np.float32(0), sums, solid
+                        )
                 node += 1
             for axis in range(4):
                 simd.store(scratch, axis * GROUP, sums[axis])
@@ -182,7 +189,7 @@ def attract(
             left = indptr[row + 1] - link
             x, y, z, _ = gather_columns(sources, simd.load(indices, link))
             x, y, z = x - table[row, 0], y - table[row, 1], z - table[row, 2]
-            near, weight = _closeness(x, y, z, solid)
+            near, weight = _closeness(x, y, z, np.float32(0), solid)
             if weights.size:
                 simd.store_first(weights, link, left, weight)
             force = simd.load_first(chances, link, left) * near
