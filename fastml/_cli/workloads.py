@@ -31,10 +31,9 @@ _METHODS = [
 ]
 _SMALL = [(100, 4)]
 # Some drivers choose their method by the shape of the data. These estimators meet all of them.
-_SHAPES = [*_SMALL, (2500, 12), (1200, 300)]
+_SHAPES = [*_SMALL, (2500, 12), (1200, 300), (150, 3000)]
 _BY_SHAPE = {
     "AgglomerativeClustering",
-    "DecisionTreeClassifier",
     "KMeans",
     "KNeighborsClassifier",
     "Lasso",
@@ -71,7 +70,12 @@ _VARIANTS: dict[str, list[dict[str, Any]]] = {
     "DecisionTreeClassifier": [*_TREE, {"criterion": "entropy"}, {"categorical_features": [0]}],
     "DecisionTreeRegressor": [*_TREE, {"criterion": "poisson"}, {"criterion": "absolute_error"}],
     "RandomForestClassifier": [{"criterion": "entropy"}, {"class_weight": "balanced"}],
-    "KMeans": [{"metric": "cosine"}],
+    "AgglomerativeClustering": [
+        *({"linkage": linkage} for linkage in ("single", "average", "centroid")),
+        {"connectivity": lambda X: fastml.neighbors.kneighbors_graph(X, 9)},
+    ],
+    "NMF": [{"solver": "mu", "beta_loss": "kullback-leibler"}],
+    "KMeans": [{"n_clusters": 70}, {"metric": "cosine"}],
     "KernelRidge": [{"kernel": "rbf"}, {"kernel": "chi2"}],
     "LabelPropagation": [{"kernel": "knn"}],
     "LinearSVC": [{"loss": "hinge"}, {"penalty": "l1"}],
@@ -89,10 +93,10 @@ def run_workload(family: str) -> None:
     module = getattr(fastml, family)
     with warnings.catch_warnings(action="ignore"):
         for name in module.__all__:
-            member = getattr(module, name)
+            member: Any = getattr(module, name)
             if name in _JOBS:
                 _JOBS[name](member)
-            elif inspect.isclass(member) and issubclass(member, Estimator):
+            elif hasattr(member, "fit"):
                 _exercise(member)
 
 
@@ -112,12 +116,12 @@ def _tables(shapes: list[tuple[int, int]], takes_sparse: bool) -> Iterator[tuple
 def _exercise(kind: type[Estimator]) -> None:
     name, accepted = kind.__name__, inspect.signature(kind).parameters
     brief = {parameter: value for parameter, value in _BRIEF.items() if parameter in accepted}
-    for number, settings in enumerate([{}, *_VARIANTS.get(name, [])]):
+    for settings in {}, *_VARIANTS.get(name, []):
         model = kind(**brief | _NEEDS.get(name, {}) | settings)
-        shapes = _SHAPES if name in _BY_SHAPE and number == 0 else _SMALL
+        shapes = _SHAPES if name in _BY_SHAPE else _SMALL
         for X, y in _tables(shapes, get_tags(model).input_tags.sparse):
             # A setting may refuse a form of data, as chi2 does sparse rows: no kernel is missed.
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(TypeError, ValueError):
                 model.fit(X, y + 0.5 if is_regressor(model) else y)
                 for method, rows in product(_METHODS, (X[:1], X)):
                     if hasattr(model, method):
@@ -131,6 +135,12 @@ def _trees(kind: type[Estimator]) -> None:
     for X, y in _tables(_SMALL, takes_sparse=False):
         kind().fit(X, y).prune(X, y)
         kind(monotonic_cst=[1, 0, 0, 0]).fit(X, y % 2)
+
+
+def _factors(kind: type[Estimator]) -> None:
+    _exercise(kind)
+    for X, _ in _tables(_SMALL, takes_sparse=False):
+        kind(2, max_iter=3).fit(np.where(X > 1.5, np.nan, X))
 
 
 def _search_tree(kind: type) -> None:
@@ -182,6 +192,7 @@ _JOBS: dict[str, Callable[[Any], None]] = {
     "MatrixFactorization": _pairs,
     "KDTree": _search_tree,
     "MarkovChain": _chain,
+    "NMF": _factors,
     "all_pairs": _words,
     "association_rules": _baskets,
     "pagerank": _graphs,

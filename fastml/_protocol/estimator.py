@@ -7,6 +7,7 @@ from functools import wraps
 from types import FrameType
 from typing import Any, ClassVar, TypeVar, cast
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -69,7 +70,10 @@ def fitting(method: Method) -> Method:
     def fit(self: Estimator, *args: Any, **kwargs: Any) -> Any:
         self._check_parameters()
         before = vars(self).copy()
+        # Arithmetic on a parameter such as np.uint8(200) would wrap, so the method sees Python's.
+        narrow = {name: before[name] for name in self._rules if isinstance(before[name], np.number)}
         try:
+            vars(self).update({name: number.item() for name, number in narrow.items()})
             if not continues and not before.get("warm_start"):
                 for name in filter(is_fitted_name, before):
                     delattr(self, name)
@@ -77,6 +81,8 @@ def fitting(method: Method) -> Method:
         except BaseException:
             self.__dict__ = before
             raise
+        finally:
+            vars(self).update(narrow)
 
     return cast(Method, fit)
 

@@ -62,6 +62,7 @@ def real(low: float = -math.inf, high: float = math.inf, ends: str | None = None
     )
 
     def accepts(x: Any) -> bool:
+        x = float(x) if isinstance(x, np.floating) else x  # an end may not fit in float32
         return _is_number(x, Real) and (
             low < x < high or (x == low and left == "[") or (x == high and right == "]")
         )

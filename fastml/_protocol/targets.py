@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from fastml._protocol.inputs import check_vector, is_plain, laid_out
 
+_MOST_WEIGHT = 1e290  # leaves room for a sum over 2**31 rows
 _FEW_CLASSES = 10  # scikit-learn never suspects so few of being a regression target
 
 
@@ -50,7 +51,9 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     weights = check_vector(sample_weight, "sample_weight", n_rows)
     if weights.min() < 0:
         raise ValueError("Negative values in sample_weight are not allowed; zero drops a row.")
-    if not weights.any():
+    if (greatest := weights.max()) > _MOST_WEIGHT:
+        raise ValueError(f"sample_weight reaches {greatest:g}, so sums would overflow. Rescale it.")
+    if greatest == 0:
         raise ValueError("sample_weight is zero for every row; at least one must be non-zero.")
     return weights
 

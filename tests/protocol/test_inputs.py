@@ -79,6 +79,17 @@ def test_the_quick_sparse_path_agrees_with_scikit_learn(X, dtypes, width):
     )
 
 
+@pytest.mark.parametrize("types", [("f4", "f4"), ("f4", "i1"), ("f4", "i8"), ("i8", "u8")])
+@pytest.mark.parametrize("last", [3, np.nan])
+def test_the_quick_path_of_frames_agrees_with_scikit_learn(types, last):
+    X = pd.DataFrame({"a": np.ones(2, types[0]), "b": np.ones(2, types[1])})
+    if np.isnan(last):
+        X["c"] = np.array([1, last], "f4")
+    ours = outcome(lambda model: check_features(model, X, reset=True), None)
+    theirs = outcome(lambda model: validate_data(model, X, dtype=list(FLOATS), order="C"), None)
+    assert repr(ours) == repr(theirs)
+
+
 def test_a_clean_array_skips_scikit_learn_and_is_not_copied(monkeypatch):
     monkeypatch.delattr(inputs, "validate_data")
     X = np.ones((3, 2), np.float32)
@@ -183,7 +194,13 @@ def test_targets_become_float64_and_keep_their_rank():
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [([1, -1], "Negative"), ([0, 0], "zero"), ([1], "shape"), (np.array([1, np.nan]), "NaN")],
+    [
+        ([1, -1], "Negative"),
+        ([0, 0], "zero"),
+        ([1e308, 1e308], "overflow"),
+        ([1], "shape"),
+        (np.array([1, np.nan]), "NaN"),
+    ],
 )
 def test_bad_weights_are_refused(weights, message):
     with pytest.raises(ValueError, match=message):

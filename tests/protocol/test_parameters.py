@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fastml._protocol.estimator import Estimator, fitting
 from fastml._protocol.parameters import ARRAY, POSITIVE, draw_seed, integer, one_of, real
 
 
@@ -9,6 +10,7 @@ from fastml._protocol.parameters import ARRAY, POSITIVE, draw_seed, integer, one
     [
         (integer(1), [1, np.int8(5)], [0, 1.0, True, "1", None, 2**63]),
         (real(0, 1), [0, 1, np.float32(0.5)], [-0.1, np.nan, True]),
+        (real(0, 1e100), [np.float32(2)], [np.float32(-2)]),
         (POSITIVE, [1e-300, 7], [0, np.inf]),
         (real(0, np.inf, "(]"), [np.inf], [0]),
         (one_of("auto", None), ["auto", None], ["Auto", np.array(["auto", "auto"]), 0]),
@@ -32,3 +34,19 @@ def test_the_message_names_the_parameter_the_choices_and_the_advice():
 def test_a_generator_gives_repeatable_but_changing_seeds(make):
     generator = make(0)
     assert draw_seed(make(0)) == draw_seed(generator) != draw_seed(generator)
+
+
+def test_a_narrow_integer_does_not_wrap_and_stays_the_users():
+    class Doubler(Estimator):
+        _rules = {"n": integer(0)}
+
+        def __init__(self, n):
+            self.n = n
+
+        @fitting
+        def fit(self):
+            self.twice_ = 2 * self.n
+            return self
+
+    model = Doubler(np.uint8(200)).fit()
+    assert (model.twice_, type(model.n)) == (400, np.uint8)
