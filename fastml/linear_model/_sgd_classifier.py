@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import log_expit, softmax
 
+from fastml._protocol.batches import check_batch_labels
 from fastml._protocol.ecosystem import available_if
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import CLASS_WEIGHT, N_JOBS, one_of
-from fastml._protocol.targets import Labels, check_labels, check_weights
+from fastml._protocol.targets import Labels, check_weights
 from fastml.linear_model._base import LinearClassifier
 from fastml.linear_model._sgd import (
     DESCENT_RULES,
@@ -47,22 +48,11 @@ class _DescentClassifier(GradientDescent, LinearClassifier):
             )
         known = vars(self).get("classes_")
         X = check_features(self, X, reset=known is None, accept_sparse=True)
-        if classes is not None:
-            classes = np.unique(classes)
-            if known is not None and not np.array_equal(known, classes):
-                raise ValueError(f"classes={classes} is not the same as on the last call: {known}.")
-            known = classes
-        if known is None or len(known) < 2:
-            raise ValueError("classes must be passed on the first call to partial_fit: at least 2.")
-        seen, places = (
-            check_labels(y, X.shape[0]),
-            {label: i for i, label in enumerate(known.tolist())},
-        )
-        if unknown := [label for label in seen.classes.tolist() if label not in places]:
-            raise ValueError(f"y has labels that are not in classes: {unknown}.")
-        codes = np.array([places[label] for label in seen.classes.tolist()])[seen.codes]
-        self.classes_, weights = known, check_weights(sample_weight, X.shape[0])
-        return self._train(X, Labels(known, codes), weights, None, None, True)
+        labels = check_batch_labels(y, X.shape[0], classes, known)
+        if len(labels.classes) < 2:
+            raise ValueError(f"classes must list at least 2 labels; got {labels.classes}.")
+        self.classes_, weights = labels.classes, check_weights(sample_weight, X.shape[0])
+        return self._train(X, labels, weights, None, None, True)
 
     def _train(
         self, X: Any, labels: Labels, weights: Any, coef: Any, intercept: Any, is_partial: bool
