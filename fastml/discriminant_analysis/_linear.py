@@ -8,8 +8,8 @@ from fastml._algorithms.bayes import covariance
 from fastml._algorithms.bayes.covariance import Whitening
 from fastml._algorithms.bayes.fisher import TiedClasses
 from fastml._algorithms.bayes.linear import LinearJoint
-from fastml._algorithms.bayes.moments import GroupMoments, class_moments
-from fastml._algorithms.linear.design import Design
+from fastml._algorithms.bayes.moments import GroupMoments, class_moments, underflowed
+from fastml._algorithms.linear.design import Design, refuse_underflow
 from fastml._algorithms.linear.moments import moments
 from fastml._protocol.ecosystem import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from fastml._protocol.estimator import fitted, fitting
@@ -111,6 +111,7 @@ class LinearDiscriminantAnalysis(
                 f"n_components cannot be larger than min(n_features, n_classes - 1), here {most}."
             )
         classes = class_moments(X, codes, np.ones(len(X)), n_classes)
+        refuse_underflow(underflowed(classes))
         self.means_ = classes.means
         self._whitening_, self._scales_, self._log_det_ = self._whiten(X, codes, classes)
         model = self._model()

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastml._algorithms.bayes.covariance import shrunk
 from fastml._algorithms.bayes.gaussians import Gaussians, SingularError, whitening_factors
-from fastml._algorithms.bayes.moments import class_moments
+from fastml._algorithms.bayes.moments import class_moments, underflowed
+from fastml._algorithms.linear.design import refuse_underflow
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.parameters import one_of, real
 from fastml._runtime.blas import single_threaded_blas
@@ -81,6 +82,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         if n_classes < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class.")
         moments = class_moments(X, codes, np.ones(len(X)), n_classes, diagonal)
+        refuse_underflow(underflowed(moments))
         covariances = self._regularised(X, codes, moments.covariances())
         try:
             self._factors_ = whitening_factors(covariances, self.tol, margin=100)

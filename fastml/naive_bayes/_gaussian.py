@@ -10,7 +10,9 @@ from fastml._algorithms.bayes.moments import (
     class_moments,
     merge_class_moments,
     pooled,
+    underflowed,
 )
+from fastml._algorithms.linear.design import LEAST_VARIANCE, refuse_underflow
 from fastml._protocol.parameters import ARRAY, NONE, real
 from fastml.naive_bayes._base import NaiveBayes
 
@@ -62,10 +64,11 @@ class GaussianNB(NaiveBayes):
             priors = self._check_priors(self.priors, "priors")
             if not np.isclose(priors.sum(), 1):
                 raise ValueError(f"The sum of the priors should be 1; got {priors.sum()}.")
+        largest = float(pooled(moments).covariances().max())
+        if self.var_smoothing * largest < LEAST_VARIANCE:  # else smoothing drowns tiny columns
+            refuse_underflow(underflowed(moments))
         # If every column is constant, any variance gives the same answer: the priors.
-        self.epsilon_: float = self.var_smoothing * (
-            float(pooled(moments).covariances().max()) or 1
-        )
+        self.epsilon_: float = self.var_smoothing * (largest or 1)
         self.class_count_, self.class_prior_ = moments.weights, priors
         self.theta_: np.ndarray = moments.means
         self.var_: np.ndarray = moments.covariances() + self.epsilon_

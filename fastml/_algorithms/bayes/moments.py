@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.linear.design import Design, add_up
+from fastml._algorithms.linear.design import LEAST_VARIANCE, Design, add_up
 from fastml._algorithms.linear.moments import gram
 from fastml._kernels.bayes.sums import WIDTH, add_squares
 from fastml._kernels.linear.gram import TILE_WIDTH, add_dense_gram
@@ -177,6 +177,15 @@ def merge_class_moments(parts: Sequence[GroupMoments]) -> GroupMoments:
 def pooled(moments: GroupMoments) -> GroupMoments:
     """Return the diagonal moments of one group that holds the rows of all the groups."""
     return _merged(*(part[:, None] for part in moments))
+
+
+def underflowed(moments: GroupMoments) -> np.ndarray:
+    """Return whether each column varies, but by too little for its variance to be represented."""
+    is_seen, scatters = moments.weights > 0, moments.scatters
+    squares = (scatters if scatters.ndim == 2 else scatters.diagonal(0, 1, 2)).sum(axis=0)
+    ranges = np.ptp(moments.means[is_seen], axis=0)
+    is_small = (squares < LEAST_VARIANCE * moments.weights.sum()) & (ranges < LEAST_VARIANCE**0.5)
+    return is_small & ((squares > 0) | (ranges > 0))
 
 
 def _merged(weights: np.ndarray, means: np.ndarray, scatters: np.ndarray) -> GroupMoments:

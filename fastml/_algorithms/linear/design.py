@@ -16,6 +16,7 @@ from fastml._runtime.pool import checkpoint, run_tasks
 T = TypeVar("T")
 
 MOSTLY_ZERO = 0.2  # the share of non-zeros below which skipping zeros beats vector instructions
+LEAST_VARIANCE = 1e-290  # below this, squares lose digits to underflow, or their inverses overflow
 _TASK_NS, _CALL_NS = 200_000, 50_000_000
 _BALANCED_BLOCKS = 32
 _SAMPLED_ROWS = 32
@@ -227,6 +228,15 @@ def require_squarable(sum_of_squares: float) -> None:
     """Raise ValueError if a sum of squares of the data has overflowed."""
     if not math.isfinite(sum_of_squares):
         raise ValueError("X or y has values so large that their squares overflow. Rescale them.")
+
+
+def refuse_underflow(is_too_small: np.ndarray) -> None:
+    """Raise ValueError if any column is marked as varying by less than `LEAST_VARIANCE`."""
+    if is_too_small.any():
+        raise ValueError(
+            f"Column {is_too_small.argmax()} of X has values so small that their squares "
+            "underflow. Rescale it."
+        )
 
 
 def add_up(parts: list[Any]) -> Any:
