@@ -170,3 +170,80 @@ def test_squares_that_overflow_are_named():
     X, y, _ = table()
     with pytest.raises(ValueError, match="overflow"):
         Ridge().fit(X * 1e200, y)
+
+
+def wide_counts(scales):
+    random = np.random.default_rng(0)
+    counts = random.poisson(0.03, (150, 600)).astype(float)
+    measures = random.normal(size=(150, len(scales)))
+    y = counts @ random.normal(size=600) + measures.sum(axis=1)
+    return np.column_stack([counts, measures * scales]), y
+
+
+@pytest.mark.parametrize("scale", [1, 1e3, 1e6])
+def test_a_large_column_does_not_hide_the_others_in_wide_sparse_data(scale):
+    X, y = wide_counts([scale])
+    shortest = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-15)[0]
+    model = LinearRegression().fit(sparse.csr_array(X), y)
+    assert_allclose(model.predict(X), y, atol=1e-3)
+    assert_allclose(model.coef_, shortest, atol=1e-3)
+
+
+def test_wide_sparse_data_is_fitted_whatever_the_scales_of_its_columns():
+    X, y = wide_counts(np.logspace(-9, 12, 100))
+    model = LinearRegression().fit(sparse.csr_array(X), y)
+    assert_allclose(model.predict(X), y, atol=1e-3)
+
+
+@pytest.mark.parametrize("model", [LinearRegression, Ridge])
+@pytest.mark.parametrize(
+    ("scale", "dtype"), [(1e5, np.float32), (1e8, np.float32), (1e9, float), (1e16, float)]
+)
+def test_a_large_column_does_not_hide_the_others_in_wide_dense_data(model, scale, dtype):
+    (X, y), (mild, _) = wide_counts([scale, 3 * scale]), wide_counts([1e3, 3e3])
+    X[0], mild[0] = X[1], mild[1]
+    X = X.astype(dtype)
+    assert_allclose(model().fit(X, y).predict(X), model().fit(mild, y).predict(mild), atol=1e-3)
+
+
+def test_sparse_ridge_fits_what_a_dominant_column_leaves():
+    X, y = wide_counts([1e5])
+    y += X[:, -1]
+    exact = Ridge().fit(X, y).predict(X)
+    assert_allclose(Ridge().fit(sparse.csr_array(X), y).predict(X), exact, atol=0.05)
+
+
+def test_a_column_whose_squares_underflow_is_refused_unless_a_penalty_drowns_it():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    tiny, y = X * [1, 1e-200], X.sum(axis=1)
+    with pytest.raises(ValueError, match=r"Column 1 .* underflow"):
+        LinearRegression().fit(tiny, y)
+    assert Ridge().fit(tiny, y).coef_[0] == pytest.approx(Ridge().fit(X[:, :1], y).coef_[0])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_columns", [30, 600])
+@pytest.mark.parametrize("scale", [1e6, 1e9, 1e16])
+def test_leaving_out_rows_is_not_upset_by_large_columns(form, n_columns, scale):
+    def outcome(scale):
+        X, y = wide_counts([scale, 3 * scale])
+        X, weights = X[:, -n_columns:], 1 + np.arange(len(y)) % 3
+        X[0] = X[1]
+        model = RidgeCV(store_cv_results=True).fit(form(X), y, sample_weight=weights)
+        return np.column_stack([model.predict(X), model.cv_results_**0.5])
+
+    assert_allclose(outcome(scale), outcome(300), atol=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 40])
+def test_predictions_are_the_best_scores_in_every_form(n_classes):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(1000, 5)), np.arange(1000) % n_classes
+    model = RidgeClassifier().fit(X, y)
+    scores = X @ model.coef_.T + model.intercept_
+    best = scores > 0 if n_classes == 2 else scores.argmax(axis=1)
+    halves = np.hstack([X, X])[:, ::-1].ravel() / 2, np.tile(np.arange(10)[::-1] % 5, 1000)
+    unsorted = sparse.csr_array((*halves, np.arange(0, 10001, 10)))
+    for rows in X, pd.DataFrame(X), unsorted:
+        assert_array_equal(model.predict(rows), best)
+    assert_array_equal(unsorted.indices, halves[1])

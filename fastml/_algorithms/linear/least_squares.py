@@ -5,17 +5,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.conjugate import conjugate_gradients
+from fastml._algorithms.linear.design import (
+    LEAST_VARIANCE,
+    Design,
+    centred_design,
+    refuse_underflow,
+)
 from fastml._algorithms.linear.fits import Fit, Settings
 from fastml._algorithms.linear.inference import Inference, spreads, with_intercept
 from fastml._algorithms.linear.losses import Penalty, named_loss
 from fastml._algorithms.linear.moments import gram
-from fastml._algorithms.linear.normal import Normal, Root, normal_of, normal_root, trusted_cholesky
+from fastml._algorithms.linear.normal import (
+    Normal,
+    Root,
+    graded_svd,
+    normal_of,
+    normal_root,
+    trusted_cholesky,
+)
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.quadratic import GramDescent
 from fastml._algorithms.linear.working_set import minimise_sparse
 from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.pool import checkpoint
 
 CANCELLED = 1e-6  # of the targets' squares: smaller errors must be measured on the rows
 _ALWAYS_DIRECT = 400  # columns
@@ -54,7 +66,8 @@ def fit_least_squares(
     if positive:
         return LeastSquares(_non_negative(*data, l2, is_narrow, settings), "coordinate_descent")
     if not is_narrow and (design.is_sparse or (l2.any() and not l2.all())):
-        return LeastSquares(_conjugate_gradients(*data, l2, settings), "sparse_cg")
+        means = weighted_means(*data, settings.fit_intercept)
+        return LeastSquares(conjugate_gradients(*data, means, l2, settings), "sparse_cg")
     if not design.is_sparse and design.n_columns > design.n_rows and (l2.all() or not l2.any()):
         return _solve_wide(*data, l2, settings.fit_intercept)
 
@@ -71,6 +84,8 @@ def stacked(fits: list[LeastSquares]) -> LeastSquares:
 
 def solve_normal(normal: Normal, l2: Any, data: Any, n_rows: int, intercept: bool) -> LeastSquares:
     """Solve directly. `data` is as for `normal_root`, and is read only if digits have cancelled."""
+    squares = (normal.xx.diagonal() + l2) / normal.weight + normal.x_mean**2
+    refuse_underflow((squares < LEAST_VARIANCE) & ((squares > 0) | (normal.x_mean != 0)))
     root = normal_root(normal, l2, data)
     coef = root.shortest_solution()
     fit = Fit(coef.T.copy(), normal.y_mean - normal.x_mean @ coef, 1, True)
@@ -134,48 +149,13 @@ def _solve_wide(design: Design, Y: Any, weights: Any, l2: Any, intercept: bool) 
         if not ridge:
             singular = np.sqrt(np.maximum(linalg.eigvalsh(products)[::-1], 0))
     else:
-        left, singular, right = linalg.svd(rows, full_matrices=False)
-        is_kept = singular > singular[0] * np.finfo(design.precision).eps * (4 if ridge else 100)
+        left, singular, right, noise = graded_svd(rows, np.float64 if ridge else design.precision)
+        is_kept = singular > noise * (4 if ridge else 100)
         gains = np.divide(singular, singular**2 + ridge, out=np.zeros(len(rows)), where=is_kept)
         coef, rank = (targets.T @ left * gains) @ right, int(is_kept.sum())
     coef /= scales
     fit = Fit(coef, y_mean - coef @ (x_mean + design.origin), 1, True)
     return LeastSquares(fit, "cholesky", singular, rank)
-
-
-def _conjugate_gradients(design: Design, Y: Any, weights: Any, l2: Any, settings: Settings) -> Fit:
-    """Solve the centred normal equations of all targets at once, never forming them."""
-    x_mean, y_mean = weighted_means(design, Y, weights, settings.fit_intercept)
-    weights, l2, reach = weights[:, None], l2[:, None], np.ones((design.n_columns, 1))
-    if l2.any() or design.n_rows > design.n_columns:  # else scaling would pick another minimiser
-        squares = design.column_moments(weights[:, 0])[1]
-        diagonal = l2[:, 0] + 0.1 * np.maximum(squares - weights.sum() * x_mean**2, 1e-12 * squares)
-        reach[:, 0] = 1 / np.where(diagonal > 0, diagonal, 1)
-
-    def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij->j", a, b)
-
-    residual = np.array(design.transposed_times(weights * (Y - y_mean)))
-    coef, direction = np.zeros_like(residual), reach * residual
-    size, n_iter = dots(residual, direction), 0
-    enough = max(settings.tol / (4 if l2.any() else 1), 1e-14) ** 2 * size
-    while (is_open := size > enough).any() and n_iter < settings.max_iter:
-        checkpoint()
-        image = design.times(direction)
-        image -= x_mean @ direction
-        image *= weights
-        bent = l2 * direction
-        bent += design.transposed_times(image)
-        length = np.divide(size, dots(direction, bent), out=np.zeros_like(size), where=is_open)
-        coef += length * direction
-        bent *= length
-        residual -= bent
-        scaled = np.multiply(reach, residual, out=bent)
-        size, before = dots(residual, scaled), size
-        direction *= np.divide(size, before, out=np.zeros_like(size), where=is_open)
-        direction += scaled
-        n_iter += 1
-    return Fit(coef.T.copy(), y_mean - (x_mean + design.origin) @ coef, n_iter, not is_open.any())
 
 
 def solve_non_negative(normal: Normal, l2: np.ndarray, max_iter: int) -> Fit:

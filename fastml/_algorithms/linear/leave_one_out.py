@@ -8,7 +8,7 @@ from scipy import linalg
 
 from fastml._algorithms.linear.design import Design, centred_design
 from fastml._algorithms.linear.least_squares import centred_columns, row_products, weighted_means
-from fastml._algorithms.linear.normal import TRUSTED, normal_of, normal_root
+from fastml._algorithms.linear.normal import TRUSTED, graded_svd, jacobi_svd, normal_of, normal_root
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
 
@@ -47,7 +47,7 @@ def _by_columns(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bo
     pulls = axes.T @ normal.xy
     if values[0] + alphas.min() < TRUSTED * values[-1]:  # squaring has cost too many digits
         root = normal_root(normal, 0.0, (design, Y, weights))
-        left, singular, right = np.linalg.svd(root.matrix, full_matrices=False)
+        left, singular, right, _ = graded_svd(root.matrix)
         values, axes, pulls = singular**2, right.T, left.T @ root.projected * singular[:, None]
     gains, axes = 1 / (values[:, None] + alphas), np.ascontiguousarray(axes)
     coefs, centre = pulls[:, :, None] * gains[:, None], (normal.x_mean - design.origin) @ axes
@@ -77,15 +77,20 @@ def _by_rows(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bool)
     n, roots = design.n_rows, np.sqrt(weights)[:, None]
     require_memory(40 * n**2, f"Leaving out each of {n:,} rows", "Pass cv=5.")
     x_mean, y_mean = weighted_means(design, Y, weights, intercept)
-    if design.is_sparse:
-        rows, shifts = design.as_scipy().astype(np.float64), design.times(x_mean)
-        products = (rows @ rows.T).toarray() - shifts - shifts[:, None] + x_mean @ x_mean
-    else:
-        products = row_products(centred_columns(design, x_mean))
+    # In the products of the rows, very long columns would round the others away.
+    squares = design.column_moments(weights)[1] - weights.sum() * x_mean**2
+    is_long = TRUSTED * squares > max(np.partition(squares, -n)[-n], alphas.min())
+    products = _centred_products(design, x_mean, is_long)
     # The intercept's direction is made the last eigenvector, and then left out.
     products += intercept * (2 * weights @ products.diagonal() + 1) / weights.sum()
     values, vectors = linalg.eigh(products * roots * roots.T, driver="evd")
     values, vectors = np.maximum(values[: n - intercept], 0), vectors[:, : n - intercept]
+    long_axes = np.empty((0, len(values)))
+    if is_long.any():
+        long = (design.take(np.flatnonzero(is_long)).dense_block(0, n) - x_mean[is_long]) * roots
+        left, singular, right = jacobi_svd(np.hstack([np.diag(values**0.5), vectors.T @ long]))
+        values, vectors = singular**2, vectors @ left
+        long_axes = right[:, len(values) :].T * singular
     gains = 1 / (values[:, None] + alphas)
     turned = (vectors.T @ ((Y - y_mean) * roots))[:, :, None] * gains[:, None]
     duals = np.tensordot(vectors, turned, 1)
@@ -94,6 +99,19 @@ def _by_rows(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bool)
     def fit(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         factors = duals[:, np.arange(len(chosen)), chosen] * roots
         coef = design.transposed_times(factors).T - np.outer(factors.sum(axis=0), x_mean)
+        coef[:, is_long] = (long_axes @ turned[:, np.arange(len(chosen)), chosen]).T
         return coef, y_mean - coef @ (x_mean + design.origin)
 
     return LeftOut(duals / (vectors**2 @ gains * roots)[:, None], fit)
+
+
+def _centred_products(design: Design, mean: np.ndarray, is_skipped: np.ndarray) -> np.ndarray:
+    """Return the products of all pairs of rows less their mean, without the skipped columns."""
+    if not design.is_sparse:
+        columns = centred_columns(design, mean)
+        columns[is_skipped] = 0
+        return row_products(columns)
+    rows, mean = design.as_scipy().astype(np.float64), mean * ~is_skipped
+    rows.data[is_skipped[rows.indices]] = 0
+    shifts = design.times(mean)
+    return (rows @ rows.T).toarray() - shifts - shifts[:, None] + mean @ mean

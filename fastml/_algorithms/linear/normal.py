@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg.lapack import dpocon, dpotrf, dtrtri, dtrtrs
+from scipy.linalg.lapack import dgejsv, dpocon, dpotrf, dtrtri, dtrtrs
 
 from fastml._algorithms.linear.design import Design
 from fastml._algorithms.linear.inference import without_noise
@@ -12,6 +12,7 @@ from fastml._algorithms.linear.moments import Moments, design_moments
 from fastml._runtime.pool import checkpoint, run_tasks
 
 TRUSTED = 1e-8  # eigenvalues below this share of the largest have lost half their digits
+_GRADED = 1e5  # a column this much longer than the median leaves a plain SVD too few digits
 
 
 class Normal(NamedTuple):
@@ -70,6 +71,28 @@ def trusted_cholesky(matrix: np.ndarray) -> np.ndarray | None:
     """Return the upper Cholesky factor of a matrix, unless that is badly conditioned."""
     factor, failed = dpotrf(matrix.T)
     return None if failed or dpocon(factor, abs(matrix).sum(axis=0).max())[0] < TRUSTED else factor
+
+
+def jacobi_svd(rows: np.ndarray) -> tuple[Any, Any, Any]:
+    """Return the thin SVD of a wide matrix, accurate at any scales of its columns (Drmac, 2008)."""
+    scaled, right, left, scale, *_ = dgejsv(rows.T, joba=2)  # 2: both sides may be graded
+    singular = scaled * (scale[0] / scale[1])
+    # A short direction's share of a long column is below rounding, yet matters: refine it once.
+    leaks, longer = left.T @ (rows @ right), singular[:, None]
+    right -= right @ np.divide(leaks, longer, out=0 * leaks, where=longer > _GRADED * singular)
+    return left, singular, right.T
+
+
+def graded_svd(rows: np.ndarray, precision: Any = np.float64) -> tuple[Any, Any, Any, Any]:
+    """Return the thin SVD of a wide matrix, and how much of each singular value may be rounding."""
+    lengths = np.linalg.norm(rows, axis=0)
+    if lengths.any() and lengths.max() > _GRADED * np.median(lengths[lengths > 0]):
+        (left, singular, right), floor = jacobi_svd(rows), 0.0
+    else:
+        left, singular, right = linalg.svd(rows, full_matrices=False)
+        floor = singular[0] * np.finfo(np.float64).eps
+    noise = np.finfo(precision).eps * np.linalg.norm(right * lengths, axis=1)
+    return left, singular, right, np.maximum(noise, floor)
 
 
 def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = None) -> Root:
