@@ -8,9 +8,10 @@ from fastml._algorithms.linear.design import Design, add_up
 from fastml._kernels.latent import thin
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import aligned_empty
-from fastml._runtime.pool import run_blocks
+from fastml._runtime.pool import checkpoint, run_blocks
 
 _SMALL = 1 << 17  # multiplications, for which BLAS starts no thread
+_BLOCK_ROWS, _SINGLE_BLOCKS = 128, 32
 _CACHED = 1 << 18  # elements
 
 
@@ -56,6 +57,27 @@ def thin_product(A: Any, B: np.ndarray) -> np.ndarray:
         multiple_of=8 * thin.TILE_ROWS,
     )
     return np.ascontiguousarray(out[:n_rows, :k])
+
+
+def shifted_products(X: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Return the lower triangle of A'A, for A = [X - origin, 1]. Short sums are made in float32."""
+    size, width = X.shape[1] + 1, thin.WIDTH
+    n_strips = -(-size // width)
+    # An odd number of cache lines in a row keeps a column's elements out of one cache set.
+    block = np.ones((_BLOCK_ROWS, 16 * (-(-n_strips * width // 16) | 1)), np.float32)
+    strip = aligned_empty((_BLOCK_ROWS, width), np.float32)
+    recent = np.zeros((n_strips, size + thin.TILE_ROWS, width), np.float32)
+    sums = np.zeros(recent.shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for count, start in enumerate(range(0, len(X), _BLOCK_ROWS), 1):
+            checkpoint()
+            rows = block[: len(X) - start]
+            np.subtract(X[start : start + len(rows)], origin, out=rows[:, : size - 1])
+            thin.add_lower_products(rows.T, size, strip[: len(rows)], recent)
+            if count % _SINGLE_BLOCKS == 0:
+                sums += recent
+                recent.fill(0)
+        return np.hstack(list(sums + recent))[:size, :size]
 
 
 def transposed(X: Any) -> Any:

@@ -11,17 +11,23 @@ import numpy as np
 from scipy import linalg
 
 from fastml._algorithms.latent.lanczos import Pairs, lanczos, top_eigenpairs
-from fastml._algorithms.latent.products import cached_spans, product, project, transposed
+from fastml._algorithms.latent.products import (
+    cached_spans,
+    product,
+    project,
+    shifted_products,
+    transposed,
+)
 from fastml._algorithms.linear.design import Design, add_up, centred_design
 from fastml._algorithms.linear.moments import Moments, merge_moments, moments
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
-from fastml._runtime.pool import checkpoint, run_tasks
+from fastml._runtime.pool import run_tasks
 
 _WEAK = 1e-8  # of the greatest eigenvalue; below it, half of the digits are gone
 _WEAK_IN_SINGLE = 1e-4
 _SINGLE_COLUMNS = 128  # from here on, float32 rows are multiplied in float32
-_SINGLE_ROWS = 2048  # in one float32 sum
+_TASK_ROWS = 8192
 _HELD_SCORES = 1 << 22
 _TOLERANCE = 1e-8
 
@@ -121,21 +127,14 @@ def _single_moments(X: Any) -> Moments | None:
         return None
     n_rows, n_columns = X.shape
     origin = X[:: max(n_rows // 256, 1)].mean(axis=0, dtype=np.float64).astype(np.float32)
-    n_tasks = 2 * int(np.clip(min(n_rows // (4 * _SINGLE_ROWS), 2e6 // n_columns**2), 1, 16))
+    n_tasks = 2 * int(np.clip(min(n_rows // _TASK_ROWS, 2e6 // n_columns**2), 1, 16))
 
     def add(task: int) -> np.ndarray:
         start, stop = (n_rows * i // n_tasks for i in (task, task + 1))
-        block = np.ones((min(_SINGLE_ROWS, stop - start), n_columns + 1), np.float32)
-        sums, squares = np.zeros((n_columns + 1,) * 2), np.zeros((n_columns + 1,) * 2, np.float32)
-        for first in range(start, stop, _SINGLE_ROWS):
-            checkpoint()
-            rows = block[: stop - first]
-            with np.errstate(over="ignore", invalid="ignore"):
-                np.subtract(X[first : first + len(rows)], origin, out=rows[:, :-1])
-                sums += np.matmul(rows.T, rows, out=squares)
-        return sums
+        return shifted_products(X[start:stop], origin)
 
     sums = add_up(run_tasks(add, n_tasks, total_ns=X.size * n_columns / 100))
+    sums = np.tril(sums) + np.tril(sums, -1).T
     if not 1e-20 < sums[:-1, :-1].trace() < np.inf:
         return None
     shift = sums[-1, :-1] / n_rows

@@ -33,3 +33,13 @@ def add_product(A: np.ndarray, B: np.ndarray, start: int, stop: int, out: np.nda
                     for row in range(i, i + TILE_ROWS):
                         simd.store(out, (row, j), simd.load(out, (row, j), WIDTH) + a)
                         a, b, c, d, e = b, c, d, e, f
+
+
+@kernel
+def add_lower_products(A: np.ndarray, size: int, strip: np.ndarray, out: np.ndarray) -> None:
+    """Add the lower triangle of A[:size] @ A[:size].T to `out`, a strip of `WIDTH` at a time."""
+    for number in range(len(out)):
+        for k in range(len(strip)):
+            for j in range(WIDTH):
+                strip[k, j] = A[number * WIDTH + j, k]
+        add_product(A, strip, number * WIDTH, size, out[number])
