@@ -7,6 +7,7 @@ names its kind. Decoding builds those kinds and fastml's public classes, and not
 import datetime
 import math
 import re
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -19,7 +20,23 @@ from fastml._protocol.sparse import check_sparse_structure
 from fastml._protocol.stored import ModelError, Stored, is_ours
 
 _DATES = {"date": datetime.date, "datetime": datetime.datetime, "time": datetime.time}
-_SPARSE = {kind.__name__: kind for kind in (sparse.csr_array, sparse.csr_matrix)}
+# What else users hold as ids, states and bins, and the arguments that build each anew.
+_VALUES: dict[str, Callable[[Any], list[Any]]] = {
+    "builtins.frozenset": lambda members: [list(members)],
+    "builtins.set": lambda members: [list(members)],
+    "datetime.timedelta": lambda span: [span.days, span.seconds, span.microseconds],
+    "decimal.Decimal": lambda number: [str(number)],
+    "pandas.Interval": lambda interval: [interval.left, interval.right, interval.closed],
+    "pandas.Period": lambda period: [period.start_time, period.freqstr],
+    "pandas.Timedelta": lambda span: [span.to_timedelta64()],
+    "pandas.Timestamp": lambda moment: [moment.isoformat()],
+    "uuid.UUID": lambda identifier: [identifier.hex],
+}
+_SPARSE = {
+    name: getattr(sparse, name)
+    for layout in ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
+    for name in (f"{layout}_array", f"{layout}_matrix")
+}
 _BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 }
@@ -51,6 +68,10 @@ class Encoder:
             return "model", self._model(value._stored_form(), where)
         if type(value) in (tuple, range):
             return "tuple", self.encode(list(value), where)
+        if type(value) in _SPARSE.values():  # before dicts, since a DOK matrix is one
+            rows = value.tocsr()
+            parts = [rows.data, rows.indices, rows.indptr, [int(n) for n in rows.shape]]
+            return "csr", [type(value).__name__, *self.encode(parts, where)]
         if isinstance(value, dict):
             pairs = [[key, member] for key, member in value.items()]
             return "dict", [self.encode(pair, f"{where}[{pair[0]!r}]") for pair in pairs]
@@ -58,19 +79,20 @@ class Encoder:
             return "bytes", value.hex()
         if type(value) in _DATES.values():
             return "iso", [type(value).__name__, value.isoformat()]
-        if type(value) in _SPARSE.values():
-            parts = [value.data, value.indices, value.indptr, [int(n) for n in value.shape]]
-            return "csr", [type(value).__name__, *self.encode(parts, where)]
+        name = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
+        if name in _VALUES:
+            return "value", [name, self.encode(_VALUES[name](value), where)]
         if isinstance(value, np.random.RandomState):
             return "random_state", self.encode(value.get_state(legacy=False), where)
         if isinstance(value, np.random.Generator):
             return "generator", self.encode(value.bit_generator.state, where)
-        if hasattr(value, "__array__"):  # frames and series too: estimators read only their values
+        if hasattr(type(value), "__array__"):  # a frame too: estimators read only its values
             return self._array(np.asarray(value), where)
         what = "a function" if callable(value) else f"a {type(value).__module__} object"
         raise ModelError(
             f"{where} is {what}, {value!r:.80}. A model file holds only fastml's own classes and "
-            "plain data, so that opening it runs no code. Store this model with joblib or skops."
+            "plain data, so that opening it runs no code. Store this model with joblib or skops, "
+            "or first reset with set_params a parameter that only fit reads, such as cv."
         )
 
     def _array(self, array: np.ndarray, where: str) -> tuple[str, Any]:
@@ -84,6 +106,7 @@ class Encoder:
     def _model(self, model: Stored, where: str) -> dict[str, Any]:
         state = model.__getstate__()
         attributes = state["attributes"]
+        _require_methods(type(model), attributes)
         if isinstance(attributes.get(_ROUTING), MetadataRequest):
             attributes[_ROUTING] = attributes[_ROUTING]._serialize()
         return {
@@ -124,12 +147,16 @@ class Decoder:
                 return bytes.fromhex(digits)
             case "iso", [name, text]:
                 return _DATES[name].fromisoformat(text)  # type: ignore[attr-defined]
+            case "value", [str(name), list(arguments)] if name in _VALUES:
+                module, name = name.split(".")
+                return getattr(import_module(module), name)(*arguments)
             case "objects", [shape, list(members)]:
                 return np.fromiter(members, object, len(members)).reshape(shape)
             case "csr", [name, data, indices, indptr, shape]:
-                matrix = _SPARSE[name]((data, indices, indptr), shape=tuple(shape))
+                rows = sparse.csr_matrix if name == "csr_matrix" else sparse.csr_array
+                matrix = rows((data, indices, indptr), shape=tuple(shape))
                 check_sparse_structure(matrix, "a stored matrix")
-                return matrix
+                return matrix if name.startswith("csr") else _SPARSE[name](matrix)
             case "random_state", dict(state):
                 legacy = np.random.RandomState(_bit_generator(state))
                 legacy.set_state(state)
@@ -142,14 +169,18 @@ class Decoder:
         kind = _public_class(path)
         attributes = {name: self.decode(node) for name, node in encoded.items()}
         routing = attributes.pop(_ROUTING, {})
-        if hidden := [name for name in attributes if callable(getattr(kind, name, None))]:
-            raise ValueError(f"it replaces the method {hidden[0]}")
+        _require_methods(kind, attributes)
         model = object.__new__(kind)
         model.__setstate__({"format": self._version, "attributes": attributes})
         with config_context(enable_metadata_routing=True):
             for method, requests in routing.items():
                 getattr(model, f"set_{method}_request")(**requests)
         return model
+
+
+def _require_methods(kind: type, attributes: dict[str, Any]) -> None:
+    if hidden := [name for name in attributes if callable(getattr(kind, name, None))]:
+        raise ModelError(f"An attribute of this {kind.__name__} replaces the method {hidden[0]}.")
 
 
 def _public_class(path: str) -> type[Stored]:

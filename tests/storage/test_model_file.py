@@ -8,6 +8,8 @@ import resource
 import signal
 import stat
 import struct
+import uuid
+from decimal import Decimal
 
 import joblib
 import numpy as np
@@ -17,12 +19,15 @@ import skops.io
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn import config_context
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastml
 from fastml._protocol import model_file, stored
+from fastml.belief import BeliefNetwork
 from fastml.cluster import KMeans
+from fastml.linear_model import RidgeCV
 from tests.processes import in_fork
 
 X = np.random.default_rng(0).normal(size=(60, 3))
@@ -63,6 +68,9 @@ def forge(path, change):
         {1: (2, 3), "array": {"model": 4}},
         [np.float32(1.5), np.str_("a"), np.datetime64("2027-01-02")],
         [datetime.date(2027, 1, 2), datetime.datetime(2027, 1, 2, 3, tzinfo=datetime.UTC)],
+        [datetime.timedelta(-1, 2, 3), Decimal("1.10"), uuid.UUID(int=7), {1}, frozenset("a")],
+        [pd.Timestamp("2027-01-02 03:04:05.000000006+01:00"), pd.Timedelta(1)],
+        [pd.Interval(0.5, np.inf, "left"), pd.Period("2027Q1"), pd.Period("2027-01-02", "W")],
         np.asfortranarray(np.arange(6.0).reshape(2, 3)),
         np.arange(12).reshape(3, 4)[::2, ::-1],
         np.empty((0, 3)),
@@ -76,6 +84,23 @@ def forge(path, change):
 def test_plain_values_keep_their_type(model, path, value):
     model.note = value
     assert repr(round_trip(model, path).note) == repr(value)
+
+
+@pytest.mark.parametrize("layout", ["bsr", "coo", "csc", "csr", "dia", "dok", "lil"])
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csr_matrix])
+def test_a_sparse_matrix_keeps_its_layout(model, path, kind, layout):
+    model.note = kind(np.triu(X[:4])).asformat(layout)
+    fastml.save(model, path)
+    matrix = fastml.load(path, mmap=True).note
+    assert type(matrix) is type(model.note)
+    assert_array_equal(matrix.toarray(), np.triu(X[:4]))
+
+
+def test_states_that_pandas_made_are_found_again(path):
+    days = pd.date_range("2027-01-02", periods=3, tz="Europe/Paris").repeat(20)
+    table = pd.DataFrame({"bin": pd.qcut(X[:, 0], 3), "day": days})
+    network = BeliefNetwork([("day", "bin")]).fit(table)
+    assert_array_equal(round_trip(network, path).score_samples(table), network.score_samples(table))
 
 
 @pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
@@ -109,6 +134,8 @@ class Subclass(KMeans):
     [
         (KMeans(init=lambda *args: None), r"KMeans\.init is a function.*joblib or skops"),
         (KMeans(init=StandardScaler()), r"KMeans\.init is a sklearn"),
+        (KMeans(init=np.float32), r"KMeans\.init is a function"),
+        (RidgeCV(cv=KFold()), r"RidgeCV\.cv is a sklearn.*set_params"),
         (make_pipeline(KMeans()), "Pipeline.*joblib or skops"),
         (Subclass(), "subclasses"),
     ],
@@ -125,6 +152,12 @@ def test_a_model_that_would_not_load_is_not_stored(model, path):
     for store in pickle.dumps, lambda model: fastml.save(model, path):
         with pytest.raises(ValueError, match="cannot be stored"):
             store(model)
+
+
+def test_an_attribute_that_hides_a_method_is_not_stored(model, path):
+    model.score = 0.9
+    with pytest.raises(ValueError, match="replaces the method score"):
+        fastml.save(model, path)
 
 
 def test_a_full_disk_leaves_the_earlier_file_whole(path):
@@ -206,6 +239,7 @@ def attributes(header):
         (lambda h: attributes(h).update(n_features_in_=9), "KMeans is damaged"),
         (lambda h: attributes(h).update(_check_state=None), "replaces the method"),
         (lambda h: attributes(h).update(init={"pickle": "x"}), "malformed 'pickle'"),
+        (lambda h: attributes(h).update(init={"value": ["builtins.list", []]}), "malformed"),
     ],
 )
 def test_a_rewritten_file_builds_nothing_foreign_or_unsafe(path, change, message):
