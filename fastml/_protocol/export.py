@@ -4,8 +4,9 @@ scikit-learn has no public way to set fitted state, so this fills in its private
 """
 
 import copy
-import inspect
+from collections.abc import Iterator
 from importlib import import_module
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._protocol.estimator import Estimator, is_fitted_name
 from fastml._protocol.stored import ModelError, is_ours
+
+_FLOAT32_DIGITS = 6  # decimals of so many significant digits stay distinct in float32
 
 
 def to_sklearn(model: Any) -> Any:
@@ -67,11 +70,12 @@ def _refusal(model: Any, reason: str) -> ModelError:
 
 
 def _unfitted(model: Any, kind: type) -> Any:
-    parameters = copy.deepcopy(model.get_params(deep=False))
-    return kind(**{name: parameters[name] for name in inspect.signature(kind).parameters})
+    return kind(**{name: _copied(getattr(model, name)) for name in signature(kind).parameters})
 
 
 def _copied(value: Any) -> Any:
+    if isinstance(value, Iterator):  # splits given as cv, which the fit has used up
+        return []
     return np.array(value, order="C") if isinstance(value, np.ndarray) else copy.deepcopy(value)
 
 
@@ -95,9 +99,24 @@ def _tree(model: Any, twin: Any, owner: Any = None) -> None:
     aliases = {"left_child": "children_left", "right_child": "children_right"}
     for field in NODE_DTYPE.names:
         nodes[field] = getattr(tree, aliases.get(field, field))
+    nodes["threshold"] = _for_float32(tree.threshold)
     twin.tree_ = Tree(tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs)
     sizes = {"max_depth": tree.max_depth, "node_count": tree.node_count}
     twin.tree_.__setstate__({**sizes, "nodes": nodes, "values": _copied(tree.value)})
+
+
+def _for_float32(thresholds: np.ndarray) -> np.ndarray:
+    """Return thresholds that send a short decimal the same way once it is rounded to float32.
+
+    A split between 0.1 and 0.3 lies within float64's rounding of 0.2, which other rows hold.
+    """
+    size = abs(thresholds).clip(1e-15, 10.0**_FLOAT32_DIGITS)
+    scale = 10 ** (_FLOAT32_DIGITS - 1 - np.floor(np.log10(size)))
+    decimals = np.round(thresholds * scale) / scale
+    is_decimal = (scale >= 1) & np.isclose(decimals, thresholds, rtol=1e-12, atol=0)
+    rounded = np.where(is_decimal, decimals, 0).astype(np.float32)
+    moved = np.where(decimals <= thresholds, rounded, np.nextafter(rounded, -np.inf))
+    return np.where(is_decimal, moved, thresholds)
 
 
 def _forest(model: Any, twin: Any) -> None:
@@ -109,6 +128,7 @@ def _forest(model: Any, twin: Any) -> None:
             if hasattr(member, name):
                 setattr(tree, name, _copied(getattr(member, name)))
         _tree(member, tree, model)
+    twin.n_estimators = len(twin.estimators_)  # Treelite counts the trees by it
 
 
 def _kernel_machine(model: Any, twin: Any) -> None:
@@ -136,8 +156,8 @@ def _kernel_machine(model: Any, twin: Any) -> None:
 
 
 def _kmeans(model: Any, twin: Any) -> None:
-    if getattr(model, "metric", "euclidean") != "euclidean":
-        raise _refusal(model, f"it has no metric={model.metric!r}")
+    if model._is_cosine_:
+        raise _refusal(model, "it has no metric='cosine'")
     if isinstance(model.init, str) and model.init == "random-partition":
         twin.init = "random"
     twin._n_features_out, twin._n_threads = len(twin.cluster_centers_), 1
@@ -148,7 +168,8 @@ def _linear(model: Any, twin: Any) -> None:
 
 
 def _ridge_classifier(model: Any, twin: Any) -> None:
-    twin._label_binarizer = LabelBinarizer(neg_label=-1).fit(twin.classes_)
+    y = np.eye(len(twin.classes_), dtype=int) if model._is_multilabel_ else twin.classes_
+    twin._label_binarizer = LabelBinarizer(neg_label=-1).fit(y)
 
 
 def _poisson(model: Any, twin: Any) -> None:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import KFold
 
 from fastml import cluster, ensemble, linear_model, neighbors, svm, to_sklearn, tree
 from fastml._protocol.export import _COMPLETIONS
@@ -70,6 +71,18 @@ def test_missing_values_and_several_outputs():
     assert_array_equal(to_sklearn(forest).predict(holed), forest.predict(holed))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("offset", [0, 9000])
+def test_rounded_measurements_that_lie_on_a_threshold(dtype, offset):
+    rows = np.round(X.astype(float) + offset, 1).astype(dtype)
+    forest = ensemble.RandomForestRegressor(5, random_state=0).fit(rows, TARGET)
+    assert_equal_models(forest, rows)
+
+
+def test_ridge_with_several_labels_for_each_row():
+    assert_equal_models(linear_model.RidgeClassifier().fit(X, (X[:, :3] > 0).astype(int)), X)
+
+
 SECONDS = pd.DataFrame({"when": 1.8e9 + np.arange(150)})
 COLOURS = pd.DataFrame({"colour": np.array(["red", "green", "blue"])[LABELS]})
 
@@ -91,6 +104,19 @@ COLOURS = pd.DataFrame({"colour": np.array(["red", "green", "blue"])[LABELS]})
 def test_what_scikit_learn_cannot_express_is_refused_by_name(model, data, message):
     with pytest.raises(ValueError, match=message):
         to_sklearn(model.fit(data, LABELS))
+
+
+def test_the_fit_counts_and_not_parameters_set_after_it():
+    with pytest.raises(ValueError, match="cosine"):
+        to_sklearn(fit(cluster.KMeans(metric="cosine")).set_params(metric="euclidean"))
+    assert_equal_models(fit(cluster.KMeans()).set_params(metric="cosine"), X)
+    forest = fit(ensemble.RandomForestRegressor(5)).set_params(n_estimators=2)
+    imported = treelite.sklearn.import_model(to_sklearn(forest))
+    assert_allclose(treelite.gtil.predict(imported, X).ravel(), forest.predict(X), atol=1e-6)
+
+
+def test_folds_from_a_generator():
+    assert_equal_models(fit(linear_model.RidgeCV(cv=KFold(3).split(X))), X)
 
 
 def test_only_a_fitted_model_of_ours_is_taken():
