@@ -20,7 +20,7 @@ def measured(points, angle):
     (n, k), table = points.shape, table_of(points)
     links = sparse.random_array((n, n), density=0.3, format="csr", dtype=np.float32, rng=0)
     forces = Forces(links, k, angle)
-    forces.regroup(table[::-1].copy() if angle == 0 else table)  # a stale tree is only slower
+    forces.regroup(table[::-1].copy() if angle == 0 else table)  # the points then move
     forces.measure(table, table)
     gaps, freedom = points[:, None] - points, max(k - 1, 1)
     near = 1 / (1 + (gaps**2).sum(axis=2) / freedom)
@@ -101,3 +101,12 @@ def test_a_map_without_clusters_opens_up_after_exaggeration():
 def test_a_refusal_names_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         TSNE(**options).fit(np.eye(40))
+
+
+def test_the_tree_is_built_anew_when_the_points_have_mixed():
+    table = table_of(np.random.default_rng(0).normal(size=(500, 2)))
+    stale, fresh = (Forces(sparse.csr_array((500, 500), dtype=np.float32), 2, 0.5) for _ in "ab")
+    for forces, before in (stale, table[::-1].copy()), (fresh, table):
+        forces.regroup(before)
+        forces.measure(table, table)
+    assert_array_equal(stale.push, fresh.push)

@@ -11,6 +11,7 @@ from fastml._kernels.manifold import tsne as kernels
 from fastml._runtime.pool import checkpoint, run_blocks
 
 _LEAF_SIZE = 16
+_LOOSEST = 1.3  # leaves that have grown more overlap so much that a new tree is cheaper
 _NO_WEIGHTS = np.empty(0, np.float32)
 
 
@@ -37,12 +38,20 @@ class Forces:
         boxes, centres = (np.empty((len(nodes), size), np.float32) for size in (8, 4))
         after = np.empty(len(nodes), np.int32)
         self._cells = kernels.Cells(nodes, rows, np.empty_like(sources), boxes, centres, after)
+        self._leaves, self._together = np.flatnonzero(nodes[:, 2] == 0), together
+        self._first_looseness = self._measure_cells(sources)
         if together:
             is_split = (nodes[:, 1] - nodes[:, 0] > kernels.GROUP) & (nodes[:, 2] > 0)
             self._rows = rows
             self._edges = np.sort(np.append(nodes[nodes[is_split, 2], 0], [0, n_rows]))
         else:
             self._rows, self._edges = np.arange(n_rows, dtype=np.int32), np.arange(n_rows + 1)
+
+    def _measure_cells(self, sources: np.ndarray) -> float:
+        """Update the cells, and return the leaves' sizes over the whole map's."""
+        kernels.measure_cells(sources, self._cells)
+        squares = self._cells.centres[:, 3]
+        return float(np.sqrt(squares[self._leaves]).sum() / (np.sqrt(squares[0]) or 1))
 
     def measure(
         self, sources: np.ndarray, table: np.ndarray, weights: np.ndarray = _NO_WEIGHTS
@@ -51,7 +60,8 @@ class Forces:
         if self.freedom > 2:
             self._measure_pairs(sources, table, weights)
             return
-        kernels.measure_cells(sources, self._cells)
+        if self._measure_cells(sources) > _LOOSEST * self._first_looseness:
+            self.regroup(sources, together=self._together)
         links, rows, n_groups = self._padded_links, self._rows, len(self._edges) - 1
 
         def measure_groups(start: int, stop: int) -> None:
