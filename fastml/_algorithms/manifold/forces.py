@@ -68,8 +68,8 @@ class Forces:
             edges, scratch = self._edges[start : stop + 1], np.empty((4, kernels.GROUP), np.float32)
             walk = rows, edges, self._angle, self._solid, scratch
             kernels.repel(self._cells, table, *walk, self.push)
-            own = rows[edges[0] : edges[-1]]
-            kernels.attract(links, sources, table, own, self._solid, weights, self.pull)
+            own = edges[0], edges[-1]  # as many rows, but in the order in which links are stored
+            kernels.attract(links, sources, table, *own, self._solid, weights, self.pull)
 
         n_seen = min(len(sources), 100 / max(self._angle, 1e-3) ** 2)
         run_blocks(measure_groups, n_groups, 2 * n_seen + 0.15 * len(links.data) / n_groups)

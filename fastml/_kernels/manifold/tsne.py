@@ -172,7 +172,8 @@ def attract(
     links: Csr,
     sources: np.ndarray,
     table: np.ndarray,
-    rows: np.ndarray,
+    start: int,
+    stop: int,
     solid: Any,
     weights: np.ndarray,
     out: np.ndarray,
@@ -183,7 +184,7 @@ def attract(
     a vector's length past their end, since unmasked loads are much the quicker to gather by.
     """
     indptr, indices, chances = links
-    for row in rows:
+    for row in range(start, stop):
         pull_x = pull_y = pull_z = stiffness = simd.splat(np.float32(0))
         for link in range(indptr[row], indptr[row + 1], simd.LANES):
             left = indptr[row + 1] - link
