@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize
+from scipy import optimize, sparse
 from scipy.special import expit
 from sklearn import linear_model as theirs
 from sklearn import metrics
@@ -174,3 +174,11 @@ def test_unscaled_offset_and_collinear_columns_reach_the_optimum(form, model):
         answer = getattr(model, "predict_proba", model.predict)(columns)
         answers.append(answer - answer.mean() * isinstance(model, lm.PairwiseRanker))
     assert_allclose(*answers, atol=2e-3)
+
+
+def test_huber_finds_the_shortest_exact_fit_of_wide_text():
+    random = np.random.default_rng(0)
+    X = random.poisson(4 / np.arange(1, 5001), (200, 5000)).astype(float)
+    y = X @ random.normal(size=5000) + random.standard_t(2, 200)
+    model = lm.HuberRegressor().fit(sparse.csr_array(X), y)
+    assert_allclose(model.coef_, lm.LinearRegression().fit(X, y).coef_, atol=1e-3)

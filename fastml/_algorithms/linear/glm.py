@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
+from fastml._algorithms.linear.conjugate import conjugate_gradients
 from fastml._algorithms.linear.design import Design, centred_design
 from fastml._algorithms.linear.fits import Fit, Settings
+from fastml._algorithms.linear.least_squares import weighted_means
 from fastml._algorithms.linear.losses import named_loss, penalty_on
 from fastml._algorithms.linear.newton import Point, minimise_smooth
 from fastml._algorithms.linear.objectives import RowLoss
 from fastml._runtime.blas import single_threaded_blas
+
+_START_STEPS = 2000
 
 
 @single_threaded_blas()
@@ -66,6 +70,21 @@ class _ScaledHuber(RowLoss):
         return super().evaluate(coef)
 
 
+def _wide_start(objective: _ScaledHuber, l2: np.ndarray, zero: np.ndarray, scale: float) -> Any:
+    """Return the shortest least-squares fit, unless `zero` is better.
+
+    Outside the span of the rows only the penalty has curvature, so quasi-Newton steps that stray
+    there from a distant start are very slow to return.
+    """
+    design, intercept = objective.design, objective.fit_intercept
+    data = design, objective.targets[:, None], objective.weights
+    means, settings = weighted_means(*data, intercept), Settings(intercept, 1e-8, _START_STEPS)
+    fit = conjugate_gradients(*data, means, np.zeros(design.n_columns), settings)
+    objective.least_scale = scale
+    starts = zero, objective.start((fit.coef, fit.intercept), 0.0)
+    return min(starts, key=lambda coef: objective.evaluate(coef).value + l2 @ coef**2 / 2)
+
+
 @single_threaded_blas()
 def fit_huber(
     X: Any, y: np.ndarray, weights: np.ndarray, epsilon: float, alpha: float, settings: Settings
@@ -79,6 +98,8 @@ def fit_huber(
     warm = settings.start and (settings.start[0], settings.start[1] - middle)
     coef, n_iter = objective.start(warm, 0.0), 0
     l2 = penalty_on(design.n_columns, 0, 2 * alpha).l2
+    if not warm and design.is_sparse and design.n_columns > np.count_nonzero(weights):
+        coef = _wide_start(objective, l2, coef, size * 1e-2)
     # If most rows fit exactly, the best scale is zero and the loss has kinks: approach that slowly.
     for objective.least_scale in size * np.logspace(-2, -8, 7):
         found = minimise_smooth(objective, l2, coef, settings.tol, settings.max_iter - n_iter)
