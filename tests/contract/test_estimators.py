@@ -184,7 +184,8 @@ def test_sparse_input_may_have_wide_or_unsorted_indices_but_not_wrong_ones(case)
     untidy.indices, untidy.indptr = 4 - untidy.indices.astype(np.int64), untidy.indptr.astype("i8")
     order = untidy.indices.copy()
     expected = answers(case.new().fit(tidy, y), tidy)
-    assert_same_answers(answers(case.new().fit(untidy, y), untidy), expected)
+    # A product adds a row's entries in their stored order, which may change the last bit.
+    assert_same_answers(answers(case.new().fit(untidy, y), untidy), expected, 1e-12)
     assert np.array_equal(untidy.indices, order)
 
     untidy.indices[7] = 10**7
