@@ -65,7 +65,7 @@ _NEEDS: dict[str, dict[str, Any]] = {
 }
 
 # Besides its defaults, an estimator is run with each of the settings that have their own kernels.
-_TREE = [{"min_samples_leaf": 2}, {"max_leaf_nodes": 9}, {"ccp_alpha": 0.01}]
+_TREE: list[dict[str, Any]] = [{"min_samples_leaf": 2}, {"max_leaf_nodes": 9}, {"ccp_alpha": 0.01}]
 _VARIANTS: dict[str, list[dict[str, Any]]] = {
     "DecisionTreeClassifier": [*_TREE, {"criterion": "entropy"}, {"categorical_features": [0]}],
     "DecisionTreeRegressor": [*_TREE, {"criterion": "poisson"}, {"criterion": "absolute_error"}],
@@ -133,7 +133,7 @@ def _exercise(kind: type[Estimator]) -> None:
 def _trees(kind: type[Estimator]) -> None:
     _exercise(kind)
     for X, y in _tables(_SMALL, takes_sparse=False):
-        kind().fit(X, y).prune(X, y)
+        kind().fit(X, y).prune(X, y).cost_complexity_pruning_path(X, y)
         kind(monotonic_cst=[1, 0, 0, 0]).fit(X, y % 2)
 
 

@@ -73,7 +73,7 @@ def fitting(method: Method) -> Method:
         # Arithmetic on a parameter such as np.uint8(200) would wrap, so the method sees Python's.
         narrow = {name: before[name] for name in self._rules if isinstance(before[name], np.number)}
         try:
-            vars(self).update({name: number.item() for name, number in narrow.items()})
+            self.__dict__.update({name: number.item() for name, number in narrow.items()})
             if not continues and not before.get("warm_start"):
                 for name in filter(is_fitted_name, before):
                     delattr(self, name)
@@ -82,7 +82,7 @@ def fitting(method: Method) -> Method:
             self.__dict__ = before
             raise
         finally:
-            vars(self).update(narrow)
+            self.__dict__.update(narrow)
 
     return cast(Method, fit)
 

@@ -9,7 +9,7 @@ import hashlib
 import pickle
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -37,13 +37,20 @@ def cache_folder() -> Path:
     return root / f"{cpu.NAME}-{_digest(cpu.TRIPLE, sorted(cpu.FEATURES), versions)}"
 
 
+def _files_digest(files: Iterable[Path]) -> str:
+    return _digest(*(hashlib.sha256(file.read_bytes()).digest() for file in sorted(files)))
+
+
+_SHARED = _files_digest(
+    [*_PACKAGE.glob("_kernels/common/**/*.py"), *_PACKAGE.glob("_runtime/*.py")]
+)
+
+
 @cache
 def _sources_digest(folder: Path) -> str:
     """Digest all that a kernel in `folder` can call: its neighbours and the common blocks."""
-    shared = [*_PACKAGE.glob("_kernels/common/**/*.py"), *_PACKAGE.glob("_runtime/*.py")]
-    sources = [*sorted(folder.glob("*.py")), *sorted(shared)]
     options = numba.config.BOUNDSCHECK or 0, int(numba.config.OPT)
-    return _digest(options, *(source.read_bytes() for source in sources))
+    return _digest(options, _SHARED, _files_digest(folder.glob("*.py")))
 
 
 def current_entries() -> list[Path]:
@@ -57,10 +64,11 @@ class KernelCache(NullCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
-        self._source_folder = Path(function.__code__.co_filename).parent
+        # Taken at import: by the first call, an upgrade may have replaced the files.
+        self._sources = _sources_digest(Path(function.__code__.co_filename).parent)
 
     def _entry(self, signature: Any) -> Path:
-        parts = self._name, _sources_digest(self._source_folder), _digest(str(signature))
+        parts = self._name, self._sources, _digest(str(signature))
         return cache_folder() / f"{'-'.join(parts)}.nbc"
 
     def load_overload(self, signature: Any, target_context: Any) -> CompileResult | None:

@@ -1,5 +1,8 @@
 """Numba's compiler, adjusted so that plainly written kernels are fast and compile quickly."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -7,6 +10,7 @@ from numba import types
 from numba.core import ir
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import CPUDispatcher
 from numba.core.typed_passes import NopythonRewrites
@@ -88,16 +92,29 @@ def _writable(argument: Any) -> Any:
     return argument
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that searching them for cycles takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class KernelDispatcher(CPUDispatcher):
     """Serves read-only arrays (data frames, memory maps) with the code for writable ones."""
 
     def compile(self, signature: tuple[Any, ...]) -> Any:
         """Return the entry point for these argument types."""
         shared = tuple(_writable(argument) for argument in signature)
-        entry_point = super().compile(shared)
-        if shared != signature and signature not in self.overloads:
-            self._insert([argument._code for argument in signature], entry_point, False)
-            self.overloads[signature] = self.overloads[shared]
+        with global_compiler_lock, _collector_paused():
+            entry_point = super().compile(shared)
+            if shared != signature and signature not in self.overloads:
+                self._insert([argument._code for argument in signature], entry_point, False)
+                self.overloads[signature] = self.overloads[shared]
         return entry_point
 
 

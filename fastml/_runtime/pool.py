@@ -8,6 +8,7 @@ job still finishes when other callers keep every worker busy.
 import os
 import threading
 from collections.abc import Callable
+from contextvars import copy_context
 from itertools import count
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -51,11 +52,12 @@ class _Invitation:
     def __init__(self, job: _Job) -> None:
         self._job: _Job | None = job
         self._lock = threading.Lock()
+        self._context = copy_context()  # so that np.errstate holds on every thread
 
     def accept(self) -> None:
         with self._lock:
             if self._job is not None:
-                self._job.work()
+                self._context.run(self._job.work)
 
     def withdraw(self) -> None:
         with self._lock:

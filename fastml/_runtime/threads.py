@@ -1,6 +1,7 @@
 """How many threads a call may use."""
 
 import os
+import sys
 import threading
 from functools import cache
 from numbers import Integral
@@ -13,7 +14,7 @@ class _Call(threading.local):
 
 
 current_call = _Call()
-_cap: int | None = None
+_caps: list["set_threads"] = []  # the latest holds; blocks in several threads may end in any order
 
 
 class set_threads:
@@ -34,17 +35,16 @@ class set_threads:
     """
 
     def __init__(self, n: int | None) -> None:
-        global _cap
         if n is not None and (not isinstance(n, Integral) or isinstance(n, bool) or n < 1):
             raise ValueError(f"n must be a positive integer, or None for no cap; got {n!r}.")
-        self._outer, _cap = _cap, None if n is None else int(n)
+        self._most = sys.maxsize if n is None else int(n)
+        _caps.append(self)
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *exception: object) -> None:
-        global _cap
-        _cap = self._outer
+        _caps.remove(self)
 
 
 @cache
@@ -68,4 +68,4 @@ def thread_count() -> int:
     """Return the threads open to the current call, by its `n_jobs` and `set_threads`."""
     n_jobs = current_call.n_jobs or -1
     wanted = int(n_jobs) if n_jobs > 0 else max(1, usable_cores() + 1 + int(n_jobs))
-    return min(wanted, _cap or wanted)
+    return min([wanted, *(cap._most for cap in _caps[-1:])])

@@ -93,10 +93,11 @@ def ask(tmp_path):
         "@kernel\ndef answer(values, i):\n    return far() + near() + values[i]"
     )
 
-    def ask(index=0, **environment):
+    def ask(index=0, meanwhile="", **environment):
         code = f"""
             import numpy as np
             from fastml._kernels.toy.main import answer
+            {meanwhile}
             try:
                 print(answer(np.zeros(4, int)[1:3], {index}), bool(answer._cache_hits))
             except IndexError:
@@ -115,6 +116,11 @@ def test_the_cache_notices_changed_callees_and_options(ask, tmp_path):
         path.write_text(path.read_text()[:-1] + " + 1)")
         assert ask() == f"{answer} False"
     assert ask(-1, NUMBA_BOUNDSCHECK="1") == "IndexError"
+
+
+def test_an_upgrade_under_a_running_process_stores_no_stale_code(ask):
+    upgrade = "open('fastml/_kernels/toy/near.py', 'a').write('; near = inline(lambda: 2)')"
+    assert (ask(meanwhile=upgrade), ask()) == ("11 False", "12 False")
 
 
 def test_kernels_work_without_a_writable_cache(ask, tmp_path):

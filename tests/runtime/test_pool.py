@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -156,11 +157,22 @@ def test_cpu_affinity_is_respected():
     assert run_python(code) == "1"
 
 
-def test_set_threads_lasts_until_changed_or_to_the_end_of_its_block():
-    with fastml.set_threads(3):
-        fastml.set_threads(2)
-        assert thread_count() == 2
+def test_set_threads_lasts_until_changed_or_to_the_end_of_its_block(monkeypatch):
+    monkeypatch.setattr("fastml._runtime.threads._caps", [])
+    fastml.set_threads(3)
+    first, second = fastml.set_threads(1), fastml.set_threads(2)  # blocks in two threads
+    first.__exit__()
+    assert thread_count() == 2
+    second.__exit__()
+    assert thread_count() == 3
+    fastml.set_threads(None)
     assert thread_count() == 4
+
+
+def test_workers_share_the_callers_floating_point_settings():
+    barrier = threading.Barrier(4, timeout=30)
+    with np.errstate(over="ignore"):
+        assert run_tasks(lambda _: (barrier.wait(), np.geterr()["over"])[1], 4) == ["ignore"] * 4
 
 
 @pytest.mark.parametrize("n", [0, -1, 1.5, True, "2"])
