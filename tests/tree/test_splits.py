@@ -96,6 +96,15 @@ def test_buckets_within_buckets(criterion):
     assert_best_everywhere(tree_for(criterion, max_depth=3), X, y, weights)
 
 
+@pytest.mark.parametrize("criterion", CRITERIA[:4])
+@pytest.mark.parametrize("min_leaf", [1, 2])
+def test_tiny_nodes_screen_many_features_at_once(criterion, min_leaf):
+    rng = np.random.default_rng(7)
+    X = rng.integers(5, size=(40, 21)).astype(float)
+    model = tree_for(criterion, min_samples_leaf=min_leaf)
+    assert_best_everywhere(model, X, targets(rng, criterion, X[:, :4]))
+
+
 @settings(max_examples=25)
 @given(
     st.integers(0, 10**6), st.integers(2, 200), st.sampled_from(CRITERIA[:4]), st.integers(1, 30)

@@ -18,7 +18,6 @@ from fastml.tree import (
     export_graphviz,
     export_text,
 )
-from tests.reference.trees import best_gain
 
 
 def noisy(n_rows=300, seed=0):
@@ -125,15 +124,6 @@ def test_tied_features_are_chosen_at_random():
     X, y = np.arange(8)[:, None].repeat(6, axis=1), np.arange(8) > 3
     trees = [DecisionTreeClassifier(random_state=seed).fit(X, y).tree_ for seed in range(60)]
     assert {tree.feature[0] for tree in trees} == set(range(6))
-
-
-def test_tiny_nodes_with_many_features_find_the_best_split():
-    rng = np.random.default_rng(0)
-    for n_rows in range(3, 14):
-        X, y = rng.integers(5, size=(n_rows, 21)).astype(float), rng.normal(size=n_rows)
-        tree = DecisionTreeRegressor(max_depth=1).fit(X, y).tree_
-        gain = tree.impurity * tree.n_node_samples @ [1, -1, -1]
-        assert gain == pytest.approx(best_gain("squared_error", X, y, np.ones(n_rows)))
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
