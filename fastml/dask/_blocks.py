@@ -15,7 +15,15 @@ from fastml._algorithms.blockwise.passes import Block
 from fastml._protocol.categories import check_names
 from fastml._protocol.inputs import check_matrix, check_vector
 from fastml._protocol.targets import check_weights
-from fastml.dask._graphs import is_dask, merged, require_table, row_blocks, task
+from fastml.dask._graphs import (
+    is_dask,
+    is_frame,
+    joint_blocks,
+    merged,
+    require_table,
+    row_blocks,
+    task,
+)
 
 T = TypeVar("T")
 
@@ -33,10 +41,18 @@ class Blocks:
     ) -> None:
         self.X, self.n_jobs = require_table(X), n_jobs
         self.n_features = int(self.X.shape[1])
-        self.parts, self.lengths = row_blocks(self.X)
+        given = {"X": self.X, "y": y, "sample_weight": sample_weight}
+        frames = {name: data for name, data in given.items() if is_frame(data)}
+        if "X" in frames and len(frames) > 1:
+            for name, data in frames.items():
+                _require_same_count(self.X.npartitions, data.npartitions, name)
+            self.parts = joint_blocks(frames)
+            self.lengths = [np.nan] * len(self.parts)
+        else:
+            (self.parts, self.lengths), frames = row_blocks(self.X), {}
         self._y, self._weights = (
-            self._aligned(y, "y"),
-            self._aligned(sample_weight, "sample_weight"),
+            self.parts if name in frames else self._aligned(given[name], name)
+            for name in ("y", "sample_weight")
         )
         self._changes: list[tuple[Callable[..., Block], tuple[Any, ...]]] = []
 
@@ -49,11 +65,7 @@ class Blocks:
                 raise ValueError(f"X has {sum(sizes)} rows, but {name} has shape {data.shape}.")
             return np.split(data, np.cumsum(sizes)[:-1])
         parts, lengths = row_blocks(data)
-        if len(parts) != len(self.parts):
-            raise ValueError(
-                f"The blocks of X and {name} do not line up: X has {len(self.parts)} and {name} "
-                f"has {len(parts)}. {_ALIGN}"
-            )
+        _require_same_count(len(self.parts), len(parts), name)
         for number, (n_rows, length) in enumerate(zip(self.lengths, lengths, strict=True)):
             _require_same_length(number, n_rows, length, name)
         return parts
@@ -113,8 +125,21 @@ def require_rows(are_there_any: Any) -> None:
         raise ValueError("X has 0 samples of non-zero weight, but at least one is needed.")
 
 
-def _length(block: Any) -> int:
-    return block.shape[0]
+def _own(part: Any, name: str) -> Any:
+    """Return an argument's block, which may be one of several from `joint_blocks`."""
+    return part[name] if isinstance(part, dict) else part
+
+
+def _length(part: Any) -> int:
+    return _own(part, "X").shape[0]
+
+
+def _require_same_count(n_blocks: int, count: int, name: str) -> None:
+    if count != n_blocks:
+        raise ValueError(
+            f"The blocks of X and {name} do not line up: X has {n_blocks} and {name} has {count}. "
+            f"{_ALIGN}"
+        )
 
 
 def _require_same_length(number: int, n_rows: float, length: float, name: str) -> None:
@@ -126,7 +151,7 @@ def _require_same_length(number: int, n_rows: float, length: float, name: str) -
 
 
 def _require_same_order(number: int, X: Any, data: Any, name: str) -> None:
-    """Dask shuffles the columns of X and of y separately, and may order them differently."""
+    """Frames that were shuffled or sorted separately may hold the same rows in another order."""
     if isinstance(X, pd.DataFrame) and isinstance(data, pd.Series | pd.DataFrame):
         ours, theirs = X.index, data.index
         if not ours.equals(theirs) and ours.sort_values().equals(theirs.sort_values()):
@@ -146,6 +171,7 @@ def _visit(
     y: Any,
     weights: Any,
 ) -> Any:
+    X, y, weights = _own(X, "X"), _own(y, "y"), _own(weights, "sample_weight")
     n_rows = X.shape[0]
     for name, data in ("y", y), ("sample_weight", weights):
         if getattr(data, "shape", None):

@@ -20,7 +20,12 @@ _FAN_IN = 8
 
 def is_dask(data: Any) -> bool:
     """Return whether `data` is a Dask array, frame or series."""
-    return isinstance(data, da.Array | dd.DataFrame | dd.Series)
+    return isinstance(data, da.Array) or is_frame(data)
+
+
+def is_frame(data: Any) -> bool:
+    """Return whether `data` is a Dask frame or series."""
+    return isinstance(data, dd.DataFrame | dd.Series)
 
 
 def require_table(X: Any) -> Any:
@@ -47,6 +52,24 @@ def row_blocks(data: Any) -> tuple[list[Delayed], list[float]]:
     if data.npartitions > data.numblocks[0]:
         data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
     return list(data.to_delayed().ravel()), list(data.chunks[0])
+
+
+def joint_blocks(frames: dict[str, Any]) -> list[Delayed]:
+    """Return, for each partition, a dict of the blocks of frames that have equally many.
+
+    Taken apart, columns of one frame would each repeat its merges and shuffles, and those give
+    their rows in a different order every time.
+    """
+    names = list(frames)
+    joined = dd.map_partitions(
+        lambda *blocks: dict(zip(names, blocks, strict=True)),
+        *frames.values(),
+        meta=(None, object),
+        enforce_metadata=False,
+        transform_divisions=False,
+        align_dataframes=False,
+    )
+    return row_blocks(joined)[0]
 
 
 def task(function: Callable[..., Any], *inputs: Any, n_jobs: int | None = None) -> Delayed:

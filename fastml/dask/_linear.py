@@ -118,7 +118,5 @@ def _survey(block: Block, fit_intercept: bool) -> tuple[Any, Any]:
 
 
 def _merge_surveys(parts: list[Any]) -> tuple[Any, Any]:
-    outlines = [outline for _, outline in parts if outline]
-    return merge_tallies([part[0] for part in parts]), merge_outlines(
-        outlines
-    ) if outlines else None
+    tallies, outlines = [own for own, _ in parts], [outline for _, outline in parts if outline]
+    return merge_tallies(tallies), merge_outlines(outlines) if outlines else None

@@ -73,6 +73,7 @@ def test_bad_blocks_get_a_clear_error_and_change_nothing(case):
             dd.from_pandas(FRAME["a"][::-1], 1, sort=False),
             "another order",
         ),
+        (dd.from_pandas(FRAME, 2), dd.from_pandas(FRAME["a"], 1), "X has 2 and y has 1"),
         (split(X), y[1:], "X has 600 rows, but y has shape"),
         (split(X), None, "requires y"),
         (split(X), split(0 * y), "at least 2 classes"),
@@ -89,6 +90,27 @@ def test_columns_of_parquet_files_line_up(tmp_path):
     model = fd.Ridge().fit(frame[list("abcd")], frame["y"])
     assert_allclose(model.coef_, fd.Ridge().fit(X[:, :4], target).coef_)
     assert model.predict(frame[list("abcd")]).npartitions == 6
+
+
+@pytest.mark.parametrize(
+    "reorder",
+    [
+        lambda frame: frame.merge(dd.from_pandas(pd.DataFrame({"key": range(600)}), 6), on="key"),
+        lambda frame: frame.shuffle("key"),
+        lambda frame: frame.sort_values("w").reset_index(drop=True),
+    ],
+    ids=["merge", "shuffle", "sort"],
+)
+def test_rows_keep_their_targets_when_dask_reorders_them(reorder):
+    frame = reorder(dd.from_pandas(FRAME.assign(y=target, w=weights, key=range(600)), 6))
+    model = fd.Ridge().fit(frame.drop(columns=["y", "w", "key"]), 2 * frame["y"], frame["w"])
+    assert_allclose(model.coef_, fd.Ridge().fit(X, 2 * target, weights).coef_)
+
+
+def test_frames_arrays_and_values_in_memory_mix():
+    frame, expected = dd.from_pandas(FRAME.assign(y=target), 2), fd.Ridge().fit(X, target, weights)
+    for given in weights, split(weights, (300, 300)):
+        assert_allclose(fd.Ridge().fit(frame[list(FRAME)], frame["y"], given).coef_, expected.coef_)
 
 
 def test_weights_are_checked_and_used_in_scores():
