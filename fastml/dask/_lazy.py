@@ -95,6 +95,8 @@ def lazily(method: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     sample = _sample(partial(ask, model), X, parts)
 
     def collect(output: int | None, like: Any) -> Any:
+        if hasattr(like, "columns") and not isinstance(like, pd.DataFrame):
+            raise ValueError('Dask has no polars frames. Call set_output(transform="pandas").')
         answer = partial(_answer, ask, output, like[:0])
         answers = [task(answer, held, part, n_jobs=_n_jobs(model)) for part in parts]
         if isinstance(like, pd.DataFrame):

@@ -129,6 +129,8 @@ def test_no_method_gathers_the_rows():
     model = fd.KMeans(2).set_output(transform="pandas")
     assert isinstance(model.fit_transform(split(X)), dd.DataFrame)
     assert isinstance(model.fit_predict(split(X)), da.Array)
+    with pytest.raises(ValueError, match="no polars frames"):
+        model.set_output(transform="polars").transform(split(X))
 
 
 def test_any_model_predicts_lazily_as_it_was_when_asked():
