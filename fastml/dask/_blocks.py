@@ -22,6 +22,7 @@ from fastml.dask._graphs import (
     merged,
     require_table,
     row_blocks,
+    shuffles_behind,
     task,
 )
 
@@ -66,6 +67,12 @@ class Blocks:
             return np.split(data, np.cumsum(sizes)[:-1])
         parts, lengths = row_blocks(data)
         _require_same_count(len(self.parts), len(parts), name)
+        if (shuffles := shuffles_behind(parts)) and shuffles - shuffles_behind(self.parts):
+            raise ValueError(
+                f"The rows of X and {name} may not line up: {name} comes from a merge, sort or "
+                "shuffle that Dask would run apart from X. Pass both as columns of the frame, or "
+                "persist the frame before taking them from it."
+            )
         for number, (n_rows, length) in enumerate(zip(self.lengths, lengths, strict=True)):
             _require_same_length(number, n_rows, length, name)
         return parts

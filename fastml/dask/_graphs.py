@@ -16,6 +16,8 @@ from fastml._protocol.estimator import with_jobs
 from fastml._runtime.blas import single_threaded_blas
 
 _FAN_IN = 8
+# The tasks that begin a frame's shuffle on disk, and its shuffle or join between workers.
+_UNORDERED = "zpartd-", "shuffle-transfer-", "hash-join-transfer-"
 
 
 def is_dask(data: Any) -> bool:
@@ -70,6 +72,12 @@ def joint_blocks(frames: dict[str, Any]) -> list[Delayed]:
         align_dataframes=False,
     )
     return row_blocks(joined)[0]
+
+
+def shuffles_behind(parts: list[Delayed]) -> set[str]:
+    """Return the names of the steps that leave the blocks' rows in an order of their own."""
+    names = (key[0] if isinstance(key, tuple) else key for key in parts[0].__dask_graph__())
+    return {name for name in map(str, names) if name.startswith(_UNORDERED)}
 
 
 def task(function: Callable[..., Any], *inputs: Any, n_jobs: int | None = None) -> Delayed:

@@ -13,7 +13,7 @@ import fastml.dask as fd
 from fastml._runtime.threads import thread_count
 from fastml.dask._blocks import Blocks
 from tests.contract.catalogue import answers, assert_same_answers
-from tests.dask.helpers import problem, split
+from tests.dask.helpers import merged_frame, problem, split
 
 X, y, *_ = problem()
 CHUNKS = 200, 0, 150, 250
@@ -71,6 +71,21 @@ def test_indexes_and_predictions_stay_on_the_workers(client):
     for model in fd.NearestNeighbors(), fd.Ridge():
         found = dask.compute(answers(model.fit(rows, y), rows))[0]
         assert_same_answers(found, answers(model.fit(X, y), X), 1e-12)
+
+
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+def test_columns_of_a_merge_are_paired_or_refused(client, method):
+    local = {"scheduler": "threads"} if method == "disk" else {}
+    with dask.config.set({"dataframe.shuffle.method": method} | local):
+        frame, model = merged_frame(), fd.LinearRegression()
+        for merge in frame, frame.shuffle("x"):
+            for targets in merge["y"], merge["y"].to_dask_array():
+                with pytest.raises(ValueError, match="persist the frame"):
+                    model.fit(merge[["x"]].to_dask_array(), targets)
+        both, held = frame[["x", "y"]].to_dask_array(), frame.persist()
+        assert model.fit(frame[["x"]], frame["y"]).coef_ == pytest.approx(2)
+        assert model.fit(both[:, :1], both[:, 1]).coef_ == pytest.approx(2)
+        assert model.fit(held[["x"]].to_dask_array(), held["y"]).coef_ == pytest.approx(2)
 
 
 @pytest.mark.parametrize("scheduler", [None, "threads"])
