@@ -31,7 +31,7 @@ _METHODS = [
 ]
 _SMALL = [(100, 4)]
 # Some drivers choose their method by the shape of the data. These estimators meet all of them.
-_SHAPES = [*_SMALL, (2500, 12), (1200, 300), (150, 3000)]
+_SHAPES = [*_SMALL, (3000, 3), (2500, 30), (1200, 300), (150, 3000)]
 _BY_SHAPE = {
     "AgglomerativeClustering",
     "KMeans",
@@ -141,6 +141,13 @@ def _factors(kind: type[Estimator]) -> None:
     _exercise(kind)
     for X, _ in _tables(_SMALL, takes_sparse=False):
         kind(2, max_iter=3).fit(np.where(X > 1.5, np.nan, X))
+    kind(16, max_iter=2).fit(np.random.default_rng(0).random((8000, 300), np.float32))
+
+
+def _centres(kind: type[Estimator]) -> None:
+    _exercise(kind)
+    for dtype in np.float64, np.float32:  # too many rows for the seeding to pack
+        kind(2, max_iter=1).fit(np.random.default_rng(0).random((1_100_000, 16), dtype))
 
 
 def _search_tree(kind: type) -> None:
@@ -191,6 +198,7 @@ _JOBS: dict[str, Callable[[Any], None]] = {
     "ItemToItem": _pairs,
     "MatrixFactorization": _pairs,
     "KDTree": _search_tree,
+    "KMeans": _centres,
     "MarkovChain": _chain,
     "NMF": _factors,
     "all_pairs": _words,
