@@ -31,7 +31,7 @@ _METHODS = [
 ]
 _SMALL = [(100, 4)]
 # Some drivers choose their method by the shape of the data. These estimators meet all of them.
-_SHAPES = [*_SMALL, (3000, 3), (2500, 30), (1200, 300), (150, 3000)]
+_SHAPES = [*_SMALL, (4000, 3), (2500, 30), (1200, 300), (150, 3000)]
 _BY_SHAPE = {
     "AgglomerativeClustering",
     "KMeans",
