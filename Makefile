@@ -21,7 +21,7 @@ test: .venv/.extra-test
 test-checked: .venv/.extra-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/pytest -n auto --dist worksteal $(KERNEL_TESTS)
 
-lint: .venv/.extra-dev
+lint: .venv/.extra-dev .venv/.extra-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -128,7 +128,10 @@ class PCA(FactorModel):
         """Return the divisors that whiten. An axis with nothing but rounding is not magnified."""
         scales = np.sqrt(self.explained_variance_)
         greatest = scales.max(initial=0) or 1
-        return np.where(scales > 1e-14 * greatest, scales, greatest)
+        axes = self._components()
+        sizes = np.hypot(self.mean_, np.hypot.reduce(scales[:, None] * axes, axis=0, initial=0))
+        rounding = np.finfo(axes.dtype).eps / 2 * (abs(axes) @ sizes)  # of X's own values
+        return np.where(scales > np.maximum(rounding, 1e-14 * greatest), scales, greatest)
 
     @fitted
     def transform(self, X: Any) -> np.ndarray:

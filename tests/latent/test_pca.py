@@ -122,3 +122,11 @@ def test_merged_moments_give_the_same_model():
 def test_a_refusal_names_the_cause(model, X, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whitening_does_not_magnify_the_rounding_of_a_dependent_column(dtype):
+    X = np.random.default_rng(0).normal(size=(500, 3)) * [1, 1, 1e-5] + [100, 0, 0]
+    X = np.c_[X, X[:, 0] + X[:, 1]].astype(dtype)
+    X[:, 2] *= 100
+    assert_allclose(PCA(whiten=True).fit_transform(X).std(axis=0), [1, 1, 1, 0], atol=0.01)

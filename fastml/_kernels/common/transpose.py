@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fastml._kernels.common.simd.memory import _address
+from fastml._kernels.common.simd.memory import address_of
 from fastml._kernels.common.simd.vector import INT32, LANES, Vector, Word, shuffle, word
 
 _INT64 = ir.IntType(64)
@@ -30,7 +30,7 @@ def transpose(typing: Any, array: Any, index: Any) -> Word:
     pointer = Vector(array.dtype, LANES).llvm.as_pointer()
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        first = _address(context, builder, array, arguments, _INT64(LANES * LANES))
+        first = address_of(context, builder, array, arguments, _INT64(LANES * LANES))
         places = [builder.gep(builder.bitcast(first, pointer), [INT32(i)]) for i in range(LANES)]
         rows = _transposed(builder, [builder.load(place, align=1) for place in places])
         for place, row in zip(places, rows, strict=True):
@@ -52,7 +52,7 @@ def gather_columns(typing: Any, table: Any, rows: Any) -> Word:
                 return shuffle(builder, *halves, range(4 * len(lanes)))
             row = builder.zext(builder.extract_element(arguments[1], INT32(lanes[0])), _INT64)
             place = arguments[0], builder.mul(row, _INT64(4))
-            start = _address(context, builder, table, place, _INT64(4))
+            start = address_of(context, builder, table, place, _INT64(4))
             return builder.load(builder.bitcast(start, pointer), align=1)
 
         vectors = _transposed(builder, [joined(range(i, LANES, 4)) for i in range(4)])

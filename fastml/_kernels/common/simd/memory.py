@@ -22,7 +22,7 @@ def _index_type(array: Any, index: Any) -> Any:
     return types.UniTuple(types.intp, array.ndim) if is_tuple else types.intp
 
 
-def _address(context: Any, builder: Any, array: Any, place: Any, span: Any) -> Any:
+def address_of(context: Any, builder: Any, array: Any, place: Any, span: Any) -> Any:
     """Emit the address of `place`, an array and an index, from which `span` elements are used."""
     value, index = place
     fields = context.make_array(array)(context, builder, value)
@@ -53,7 +53,7 @@ def load(typing: Any, array: Any, index: Any, lanes: Any = None) -> Word:
     vector = Vector(array.dtype, n_lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = _address(context, builder, array, arguments[:2], _INT64(n_lanes))
+        start = address_of(context, builder, array, arguments[:2], _INT64(n_lanes))
         return builder.load(builder.bitcast(start, vector.llvm.as_pointer()), align=1)
 
     return vector(array, _index_type(array, index), lanes), emit
@@ -64,7 +64,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Word:
     """Write a vector of the array's type from `index` on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        start = _address(context, builder, array, arguments[:2], _INT64(vector.lanes))
+        start = address_of(context, builder, array, arguments[:2], _INT64(vector.lanes))
         builder.store(arguments[2], builder.bitcast(start, vector.llvm.as_pointer()), align=1)
 
     return types.void(array, _index_type(array, index), vector.of(array.dtype)), emit
@@ -78,7 +78,7 @@ def load_first(typing: Any, array: Any, index: Any, n: Any, lanes: Any = None) -
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         span, mask = _first_lanes(builder, arguments[2], vector)
-        start = _address(context, builder, array, arguments[:2], span)
+        start = address_of(context, builder, array, arguments[:2], span)
         name = f"llvm.masked.load.{vector.suffix}.p0"
         return call_llvm(builder, name, vector.llvm, start, INT32(1), mask, vector.llvm(None))
 
@@ -91,7 +91,7 @@ def store_first(typing: Any, array: Any, index: Any, n: Any, vector: Any) -> Wor
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         span, mask = _first_lanes(builder, arguments[2], vector)
-        start = _address(context, builder, array, arguments[:2], span)
+        start = address_of(context, builder, array, arguments[:2], span)
         name = f"llvm.masked.store.{vector.suffix}.p0"
         call_llvm(builder, name, ir.VoidType(), arguments[3], start, INT32(1), mask)
 
@@ -109,7 +109,7 @@ def gather(typing: Any, array: Any, indices: Any) -> Word:
         for position in map(INT32, range(vector.lanes)):
             index = builder.extract_element(arguments[1], position)
             index = context.cast(builder, index, indices.dtype, types.intp)
-            address = _address(context, builder, array, (arguments[0], index), _INT64(1))
+            address = address_of(context, builder, array, (arguments[0], index), _INT64(1))
             gathered = builder.insert_element(gathered, builder.load(address), position)
         return gathered
 
@@ -121,7 +121,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Word:
     """Start loading an element's cache line. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        start = _address(context, builder, array, arguments, None)
+        start = address_of(context, builder, array, arguments, None)
         start = builder.bitcast(start, cgutils.voidptr_t)
         for_reading, keep_close, is_data = INT32(0), INT32(3), INT32(1)
         call_llvm(
