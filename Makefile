@@ -14,47 +14,56 @@ KERNEL_TESTS := $(filter-out tests/contract/ tests/protocol/ tests/runtime/ test
 demo: .venv/.fastml
 	$(BIN)/python examples/demo.py
 
-test: .venv/.extra-test
+test: .venv/.test
 	$(BIN)/pytest -n auto --dist worksteal
 
 # With bounds checks, and for Numba's "generic" CPU, which has no AVX.
-test-checked: .venv/.extra-test
+test-checked: .venv/.test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/pytest -n auto --dist worksteal $(KERNEL_TESTS)
 
-lint: .venv/.extra-dev .venv/.extra-test
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-docs: .venv/.extra-dev
+docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
 
-bench: .venv/.asv-machine
+bench: .venv/.bench
 	$(ASV) run --python=same --show-stderr --bench '$(BENCH)'
 
 # Fails if fastml is over 25% slower or larger at HEAD than at BASE. Peers are left out.
-bench-compare: .venv/.asv-machine
+bench-compare: .venv/.bench
 	$(ASV) continuous --factor 1.25 --split --show-stderr \
 		--bench "^(?=.*($(BENCH)))(?=.*(time|peakmem)_call.*'fastml')" $(BASE) $(HEAD)
 
-bench-history: .venv/.asv-machine
+bench-history: .venv/.bench
 	$(ASV) run --skip-existing --steps 10 --bench "^(?=.*($(BENCH)))(?=.*'fastml')" ALL
 	$(ASV) publish
 
-performance: .venv/.asv-machine
+performance: .venv/.bench
 	$(BIN)/python -m asv_bench.performance
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.fastml: pyproject.toml setup.py $(wildcard fastml/_ext/*.pyx fastml/_ext/*.pxd) | .venv/bin/python
-	$(BIN)/python -m pip install --quiet --editable .
+# Each stamp stands for an install; the wider ones touch those that they include.
+BUILD := pyproject.toml setup.py $(wildcard fastml/_ext/*.pyx fastml/_ext/*.pxd) | .venv/bin/python
+INSTALL := $(BIN)/python -m pip install --quiet --editable
+
+.venv/.fastml: $(BUILD)
+	$(INSTALL) .
 	touch $@
 
-.venv/.extra-%: .venv/.fastml
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
-	touch $@
+.venv/.test: $(BUILD)
+	$(INSTALL) '.[test]'
+	touch $@ .venv/.fastml
 
-.venv/.asv-machine: .venv/.extra-bench
+.venv/.dev: $(BUILD)
+	$(INSTALL) '.[test,dev]'
+	touch $@ .venv/.fastml .venv/.test
+
+.venv/.bench: $(BUILD)
+	$(INSTALL) '.[bench]'
 	$(ASV) machine --yes
-	touch $@
+	touch $@ .venv/.fastml

@@ -130,7 +130,8 @@ class PCA(FactorModel):
         greatest = scales.max(initial=0) or 1
         axes = self._components()
         sizes = np.hypot(self.mean_, np.hypot.reduce(scales[:, None] * axes, axis=0, initial=0))
-        rounding = np.finfo(axes.dtype).eps / 2 * (abs(axes) @ sizes)  # of X's own values
+        # That of X's own values, and of the float64 sums behind the mean.
+        rounding = (np.finfo(axes.dtype).eps / 2 + 2e-15) * (abs(axes) @ sizes)
         return np.where(scales > np.maximum(rounding, 1e-14 * greatest), scales, greatest)
 
     @fitted
