@@ -36,9 +36,7 @@ LARGEST = "('large'|1000000)"
 PEERS = [
     "scikit-learn",
     "scikit-learn-intelex",
-    "faiss-cpu",
     "pykdtree",
-    "pynanoflann",
     "scipy",
     "pyamg",
 ]
