@@ -14,6 +14,9 @@ KERNEL_TESTS := $(filter-out tests/contract/ tests/protocol/ tests/runtime/ test
 demo: .venv/.fastml
 	$(BIN)/python examples/demo.py
 
+# scikit-learn's OpenMP threads would spin on the cores that the other test processes need.
+test test-checked: export OMP_WAIT_POLICY = passive
+
 test: .venv/.test
 	$(BIN)/pytest -n auto --dist worksteal
 

@@ -39,7 +39,7 @@ RIDGE_OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize("options", OPTIONS + RIDGE_OPTIONS, ids=str)
+@pytest.mark.parametrize("options", OPTIONS + RIDGE_OPTIONS)
 def test_ridge_agrees_with_scikit_learn(options):
     (X, y), queries, weights = counts(60), counts(20, seed=1)[0], np.arange(60) % 3
     expected = kernel_ridge.KernelRidge(**options).fit(X, y, weights)
@@ -100,7 +100,7 @@ def test_bad_ridge_settings_get_a_clear_error(options, message):
         KernelRidge(**options).fit(X - 0.5, y)
 
 
-@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize(("n_rows", "n_components"), [(30, None), (30, 3), (220, 3)])
 def test_pca_agrees_with_scikit_learn(options, n_rows, n_components):
     X, queries = counts(n_rows)[0], counts(20, seed=1)[0]
