@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -13,6 +14,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded_global_generator():
+    """Make `random_state=None` repeatable, as in the manual's snippets."""
+    np.random.seed(0)  # noqa: NPY002
 
 
 @pytest.fixture
