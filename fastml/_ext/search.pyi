@@ -5,7 +5,9 @@ import numpy as np
 PACKET: int
 
 class Searcher:
-    def __init__(self, index: Any, k: int = 0, eps: float = 0, packet: int = ...) -> None: ...
+    def __init__(
+        self, index: Any, checkpoint: Any, k: int = 0, eps: float = 0, packet: int = ...
+    ) -> None: ...
     def nearest(
         self,
         queries: np.ndarray,

@@ -21,8 +21,6 @@ from fastml._ext.ranks cimport Entry, clear, insert, merge, set_entry
 
 import numpy as np
 
-from fastml._runtime.pool import checkpoint
-
 cdef enum:
     STACK = 256  # deeper than any tree
     BATCH = 32  # points measured before any is kept
@@ -53,6 +51,7 @@ cdef struct Search:
     Py_ssize_t* neighbors
     Py_ssize_t work, fewest_whole
     Py_ssize_t until_pause  # in coordinates
+    void* checkpoint  # a function, which raises if the search should stop
     void* errors  # a list, for the exception that stops the search
     bint is_stopped
     # The present packet.
@@ -127,7 +126,7 @@ cdef void _pause(Search* s) noexcept with gil:
     s.until_pause = PAUSE_POWERS if s.norm.term == POWER else PAUSE_TERMS
     try:
         PyErr_CheckSignals()
-        checkpoint()
+        (<object>s.checkpoint)()
     except BaseException as error:
         (<list>s.errors).append(error)
         s.is_stopped = True
@@ -275,7 +274,7 @@ cdef class Searcher:
     cdef object owners
     cdef list errors
 
-    def __init__(self, index, Py_ssize_t k=0, double eps=0, Py_ssize_t packet=LANES):
+    def __init__(self, index, checkpoint, Py_ssize_t k=0, double eps=0, Py_ssize_t packet=LANES):
         cdef Search* s = &self.s
         cdef Py_ssize_t n_features = index.points.shape[1]
         s.norm, s.n_points, s.k = norm_of(index.metric, n_features), len(index.points), k
@@ -294,7 +293,8 @@ cdef class Searcher:
         s.pending = s.ranked + s.n_ranked
         s.reaches, s.zeros = s.lanes + n_features * LANES, s.lanes + 2 * n_features * LANES
         s.fewest_whole = s.n_points + 1
-        self.owners, self.errors = (index, scratch), []
+        self.owners, self.errors = (index, checkpoint, scratch), []
+        s.checkpoint = <void*>checkpoint
         s.errors, s.until_pause = <void*>self.errors, PAUSE_POWERS
 
     cdef int _run(self, const double* queries, Py_ssize_t n) except -1 nogil:

@@ -8,6 +8,7 @@ from sklearn import neighbors as theirs
 
 from fastml._ext.search import Searcher
 from fastml._runtime.memory import TooLargeError
+from fastml._runtime.pool import checkpoint
 from fastml.neighbors import BallTree, KDTree, NearestNeighbors
 from tests.reference import neighbors as reference
 
@@ -147,7 +148,7 @@ def test_damaged_nodes_are_noticed(column, value):
 
 def test_a_signal_stops_a_slow_search_within_its_packet():
     data = np.random.default_rng(0).normal(size=(40_000, 50))
-    searcher, counts = Searcher(KDTree(data, p=0.5)._index_), np.zeros(1, np.intp)
+    searcher, counts = Searcher(KDTree(data, p=0.5)._index_, checkpoint), np.zeros(1, np.intp)
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     query = data[:1], np.zeros(1, np.int32), np.full(1, 2500.0), counts
     try:

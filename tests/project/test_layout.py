@@ -69,6 +69,11 @@ def test_an_upward_or_sideways_import_is_noticed(source, name):
     assert forbidden(source, [name]) == [name]
 
 
+@pytest.mark.parametrize("source", sorted(PACKAGE.glob("_ext/*.p[yx][xd]")), ids=lambda p: p.name)
+def test_cython_imports_nothing_else_of_fastml(source):
+    assert re.findall(r"^\s*(?:from|import) fastml\.(?!_ext).*", source.read_text(), re.M) == []
+
+
 def test_importing_compiles_nothing():
     code = """
         from numba.core.event import install_recorder

@@ -10,6 +10,7 @@ from fastml._algorithms.neighbors.metric import EUCLIDEAN, Metric, embed, in_saf
 from fastml._algorithms.neighbors.results import empty_nearest
 from fastml._algorithms.neighbors.tree import build_tree
 from fastml._ext.search import Searcher
+from fastml._runtime.pool import checkpoint
 
 LEAF_SIZE = 30
 _ROWS_PER_FEATURE = 80  # with fewer, scanning is as quick as walking
@@ -73,7 +74,7 @@ def _tree_if_it_pays(metric: Metric, points: np.ndarray, leaf_size: int) -> Inde
 
 def _prunes(index: Index) -> bool:
     """Return whether a typical search does less than half of the work of a scan."""
-    n_rows, searcher, found = len(index.points), Searcher(index, 3), empty_nearest(1, 3)
+    n_rows, searcher, found = len(index.points), Searcher(index, checkpoint, 3), empty_nearest(1, 3)
     slot, n_short = np.zeros(1, np.int32), 0
     for row in n_rows // 4, n_rows // 2, 3 * n_rows // 4:
         query = index.points[row : row + 1].astype(np.float64)

@@ -16,7 +16,7 @@ from fastml._algorithms.neighbors.results import (
 from fastml._algorithms.neighbors.tree import arrange
 from fastml._ext.search import PACKET, Searcher
 from fastml._runtime.cpu import REGISTER_BYTES
-from fastml._runtime.pool import per_thread, run_blocks
+from fastml._runtime.pool import checkpoint, per_thread, run_blocks
 
 _ROWS_APART = 150
 _FEWEST_PROBED = 4  # packets; trying one of fewer would cost more than it could save
@@ -68,7 +68,7 @@ def query_ns(
         middles = (2 * np.arange(n_probes) + 1) * n_packets // (2 * n_probes)
         picks = (packet * middles[:, None] + np.arange(packet)).ravel()
         probes = batch.points[picks].astype(np.float64), _in_order(picks)
-        searcher = Searcher(index, k, eps, packet)
+        searcher = Searcher(index, checkpoint, k, eps, packet)
         if radii is None:
             work = searcher.nearest(*probes, *empty_nearest(len(picks), k)) / n_probes
         else:
@@ -81,7 +81,7 @@ def query_ns(
 def walk_nearest(index: Index, batch: Batch, k: int, eps: float, item_ns: float) -> Nearest:
     """Return each query's k nearest rows."""
     found = empty_nearest(len(batch.slots), k)
-    searcher = per_thread(lambda: Searcher(index, k, eps, batch.packet))
+    searcher = per_thread(lambda: Searcher(index, checkpoint, k, eps, batch.packet))
     _share(batch, item_ns, lambda queries, slots: searcher().nearest(queries, slots, *found))
     return found
 
@@ -94,7 +94,11 @@ def walk_counts(
     check_total: Callable[[int], object] = int,
 ) -> np.ndarray:
     """Return how many rows lie within each query's radius. `check_total` sees the sum grow."""
-    counts, searcher, total = np.zeros(len(radii), np.intp), per_thread(lambda: Searcher(index)), 0
+    counts, searcher, total = (
+        np.zeros(len(radii), np.intp),
+        per_thread(lambda: Searcher(index, checkpoint)),
+        0,
+    )
 
     def count(queries: np.ndarray, slots: np.ndarray) -> None:
         nonlocal total
@@ -110,7 +114,11 @@ def walk_counts(
 def walk_within(index: Index, batch: Batch, radii: np.ndarray, item_ns: float) -> Within:
     """Return the rows within each query's radius. Counting first sizes the answer exactly."""
     edges = edges_of(walk_counts(index, batch, radii, item_ns, require_room))
-    total, places, searcher = edges[-1], edges[:-1].copy(), per_thread(lambda: Searcher(index))
+    total, places, searcher = (
+        edges[-1],
+        edges[:-1].copy(),
+        per_thread(lambda: Searcher(index, checkpoint)),
+    )
     distances, rows = np.empty(total), np.empty(total, np.intp)
     _share(
         batch,
