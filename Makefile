@@ -40,8 +40,9 @@ bench-compare: .venv/.bench
 	$(ASV) continuous --factor 1.25 --split --show-stderr \
 		--bench "^(?=.*($(BENCH)))(?=.*(time|peakmem)_call.*'fastml')" $(BASE) $(HEAD)
 
+# A commit that lacks a benchmarked feature leaves a gap in its graph, which is no failure.
 bench-history: .venv/.bench
-	$(ASV) run --skip-existing --steps 10 --bench "^(?=.*($(BENCH)))(?=.*'fastml')" ALL
+	-$(ASV) run --skip-existing --steps 10 --bench "^(?=.*($(BENCH)))(?=.*'fastml')" ALL
 	$(ASV) publish
 
 performance: .venv/.bench
