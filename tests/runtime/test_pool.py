@@ -8,11 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastml
 from fastml._protocol.estimator import with_jobs
-from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import checkpoint, per_thread, run_blocks, run_tasks
 from fastml._runtime.threads import thread_count
 from tests.processes import in_fork, run_python
@@ -182,14 +180,18 @@ def test_set_threads_refuses_other_values(n):
 
 
 def test_overlapping_blas_limits_end_with_the_last_holder():
-    def blas_threads():
-        return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
+    # The limit is process-wide, so other tests' threads must not share the process.
+    code = """
+        import scipy.linalg
+        from threadpoolctl import threadpool_info, threadpool_limits
+        from fastml._runtime.blas import single_threaded_blas
 
-    first, second = single_threaded_blas(), single_threaded_blas()
-    with threadpool_limits(2, "blas"):
-        first.__enter__()
-        second.__enter__()
-        first.__exit__(None, None, None)
-        assert blas_threads() == {1}
-        second.__exit__(None, None, None)
-        assert blas_threads() == {2}
+        holders = single_threaded_blas(), single_threaded_blas()
+        with threadpool_limits(2, "blas"):
+            for holder in holders:
+                holder.__enter__()
+            for holder in holders:
+                holder.__exit__(None, None, None)
+                print({b["num_threads"] for b in threadpool_info() if b["user_api"] == "blas"})
+    """
+    assert run_python(code).split() == ["{1}", "{2}"]
