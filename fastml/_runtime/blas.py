@@ -3,26 +3,45 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 
 @cache
-def _libraries() -> ThreadpoolController:
+def _libraries() -> list[LibController]:
     import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, found only once loaded)
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _SharedLimit:
-    """The limit is process-wide, so the first caller sets it and the last one lifts it."""
+    """The limit is process-wide, so the first caller sets it and the last one lifts it.
+
+    Ctrl-C may cut `hold` short anywhere, so it notes what to undo before it does anything.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders = 0
-        self.undo = ExitStack()
+        self._holders: set[object] = set()
+        self._usual: dict[LibController, int] = {}
+
+    def hold(self, holder: object) -> None:
+        with self.lock:
+            self._holders.add(holder)
+            if len(self._holders) == 1:
+                for library in _libraries():
+                    self._usual.setdefault(library, library.num_threads)
+                    library.set_num_threads(1)
+
+    def release(self, holder: object) -> None:
+        with self.lock:
+            self._holders.discard(holder)
+            if not self._holders:
+                for library, n_threads in self._usual.items():
+                    library.set_num_threads(n_threads)
+                self._usual.clear()
 
 
 _limit = _SharedLimit()
@@ -32,14 +51,9 @@ os.register_at_fork(after_in_child=lambda: setattr(_limit, "lock", threading.Loc
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Run NumPy's and SciPy's BLAS and LAPACK on the calling thread. Also a decorator."""
-    with _limit.lock:
-        if _limit.holders == 0:
-            _limit.undo.enter_context(_libraries().limit(limits=1))
-        _limit.holders += 1
+    holder = object()
     try:
+        _limit.hold(holder)
         yield
     finally:
-        with _limit.lock:
-            _limit.holders -= 1
-            if _limit.holders == 0:
-                _limit.undo.close()
+        _limit.release(holder)

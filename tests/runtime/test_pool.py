@@ -195,3 +195,25 @@ def test_overlapping_blas_limits_end_with_the_last_holder():
                 print({b["num_threads"] for b in threadpool_info() if b["user_api"] == "blas"})
     """
     assert run_python(code).split() == ["{1}", "{2}"]
+
+
+def test_an_interrupt_while_limiting_blas_leaves_no_limit():
+    code = """
+        from threadpoolctl import threadpool_limits
+        from fastml._runtime.blas import _libraries, single_threaded_blas
+
+        library = _libraries()[0]
+
+        def limit_then_interrupt(n_threads):
+            del library.set_num_threads
+            library.set_num_threads(n_threads)
+            raise KeyboardInterrupt
+
+        with threadpool_limits(2, "blas"):
+            library.set_num_threads = limit_then_interrupt
+            try:
+                single_threaded_blas().__enter__()
+            except KeyboardInterrupt:
+                print(library.num_threads)
+    """
+    assert run_python(code).split() == ["2"]
