@@ -41,9 +41,8 @@ def _files_digest(files: Iterable[Path]) -> str:
     return _digest(*(hashlib.sha256(file.read_bytes()).digest() for file in sorted(files)))
 
 
-_SHARED = _files_digest(
-    [*_PACKAGE.glob("_kernels/common/**/*.py"), *_PACKAGE.glob("_runtime/*.py")]
-)
+_COMPILER = [_PACKAGE / f"_runtime/{name}.py" for name in ("cache", "compiler", "cpu", "jit")]
+_SHARED = _files_digest([*_PACKAGE.glob("_kernels/common/**/*.py"), *_COMPILER])
 
 
 @cache
