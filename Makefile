@@ -9,7 +9,7 @@ HEAD ?= HEAD
 KERNEL_TESTS := $(filter-out tests/contract/ tests/protocol/ tests/runtime/ tests/project/ tests/dask/, \
 	$(wildcard tests/*/))
 
-.PHONY: demo test test-checked lint docs bench bench-compare bench-history performance
+.PHONY: demo test test-checked lint docs bench bench-compare bench-history performance sweep
 
 demo: .venv/.fastml
 	$(BIN)/python examples/demo.py
@@ -47,6 +47,9 @@ bench-history: .venv/.bench
 
 performance: .venv/.bench
 	$(BIN)/python -m asv_bench.performance
+
+sweep: .venv/.test
+	$(BIN)/python -m asv_bench.sweep
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
