@@ -1,6 +1,7 @@
 """The greatest eigenpairs of a symmetric operator, by block Lanczos (Golub and Underwood, 1977)."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,8 +13,18 @@ from fastml._runtime.pool import checkpoint
 Pairs = tuple[np.ndarray, np.ndarray]
 """Eigenvalues in falling order, and a row for each."""
 
-_ROUNDING = 1e-14  # of the greatest eigenvalue
+Operator = Callable[[np.ndarray], np.ndarray]
+"""Multiplies each row of a block by a symmetric matrix."""
+
 _BREAKDOWN = 1e-3  # a direction that shrinks this much is partly rounding
+
+
+class Search(NamedTuple):
+    """Eigenvalues in falling order, a row for each, and whether they reached the tolerance."""
+
+    values: np.ndarray
+    rows: np.ndarray
+    converged: bool
 
 
 def top_eigenpairs(matrix: np.ndarray, k: int) -> Pairs:
@@ -28,55 +39,100 @@ def top_eigenpairs(matrix: np.ndarray, k: int) -> Pairs:
 
 
 def lanczos(
-    apply: Callable[[np.ndarray], np.ndarray],
+    apply: Operator,
     known: np.ndarray,
     k: int,
-    tol: float,
-    seed: int,
-    width: int = 8,
-) -> Pairs | None:
+    *,
+    width: int,
+    tol: float = 0.0,
+    floor: float = 1e-14,
+    max_iter: int | None = None,
+    seed: int = 0,
+) -> Search | None:
     """Return k pairs orthogonal to the `known` rows, or None if that takes half of the space.
 
-    `apply` maps rows to rows. Each residual is at most `tol` times its own eigenvalue.
+    A pair has converged when its residual is at most `tol` times its own eigenvalue plus `floor`
+    times the operator's norm. Blocks have `width` rows, at least two. Hold BLAS to one thread.
     """
-    first, n = known.shape
-    basis, size, next_test = known, first, 2 * k
-    block = np.random.default_rng(seed).standard_normal((width, n))
-    block, reduced = _orthonormalised(block, known)[0], np.empty((0, 0))
-    while size + width < n / 2:
-        checkpoint()
-        if size + width > len(basis):
-            room = 2 * size + 4 * k + 16 * width
-            require_memory(8 * n * room, f"The search for {k:,} components", "Ask for fewer.")
-            basis, filled = np.empty((room, n)), basis[:size]
-            basis[:size], reduced = filled, np.pad(reduced, (0, room - len(reduced)))
-        basis[size : size + width] = block
-        image, size = apply(block), size + width
-        recent = slice(max(size - 2 * width, first), size)
-        reduced[size - width : size, recent] = overlaps = image @ basis[recent].T
-        block, coupling = _orthonormalised(image - overlaps @ basis[recent], basis[:size])
-        if size - first < next_test:
+    space, next_test = Krylov(apply, known, width, seed), 2 * k
+    while len(known) + space.size + width < known.shape[1] / 2:
+        space.grow()
+        is_last = max_iter is not None and space.size >= max(max_iter * width, k)
+        if space.size < next_test and not is_last:
             continue
-        values, mixing = top_eigenpairs(reduced[first:size, first:size], k)
-        residuals = np.linalg.norm(mixing[:, -width:] @ coupling, axis=1)
-        if (residuals <= tol * values + _ROUNDING * values[0]).all():
-            # A block finds no more copies of one eigenvalue than it has rows.
-            tied = values[: max(k - width, 0)] * (1 - 1e-6) < values[width - 1 : -1]
-            if (tied & (values[width - 1 : -1] > _ROUNDING * values[0])).any():
-                return lanczos(apply, known, k, tol, seed, k)
-            return values, product(mixing, basis[first:size])
-        next_test = int(1.15 * (size - first))
+        values, mixing, residuals = space.ritz_pairs(k)
+        noise = floor * max(abs(values).max(), space.longest_image)
+        allowed = tol * abs(values) + noise
+        converged = bool((residuals <= allowed).all())
+        if converged and width < k:  # a block finds no more copies of an eigenvalue than its rows
+            lasts = values[width - 1 : -1]
+            if ((values[: k - width] * (1 - 1e-6) < lasts) & (lasts > noise)).any():
+                return lanczos(
+                    apply, known, k, width=k, tol=tol, floor=floor, max_iter=max_iter, seed=seed
+                )
+        if converged or is_last:
+            return Search(values, space.combine(mixing), converged)
+        # A test is costly, and a step seldom gains more than a digit and a half.
+        digits = np.log10(max((residuals / np.maximum(allowed, 1e-300)).max(), 1))
+        next_test = space.size + max(width * min(digits // 1.5, 8), space.size / 10)
     return None
+
+
+class Krylov:
+    """An orthonormal basis of a random block's images, all orthogonal to the `known` rows.
+
+    The known rows are orthonormal. They need not be eigenvectors: the operator is taken to be
+    projected off them.
+    """
+
+    def __init__(self, apply: Operator, known: np.ndarray, width: int, seed: int) -> None:
+        self.size, self.longest_image = 0, 0.0
+        self._apply, self._first, self._basis = apply, len(known), known
+        self._reduced = np.empty((0, 0))  # the operator in this basis: block tridiagonal
+        start = np.random.default_rng(seed).standard_normal((width, known.shape[1]))
+        self._block, self._coupling = _orthonormalised(start, known)
+
+    def grow(self) -> None:
+        """Add one block, with one call of the operator."""
+        checkpoint()
+        (width, n), first, old = self._block.shape, self._first, self.size
+        self.size = new = old + width
+        if new > len(self._reduced):
+            room = 2 * old + 24 * width
+            require_memory(8 * n * room, "The search for eigenvectors", "Ask for fewer components.")
+            self._basis, filled = np.empty((first + room, n)), self._basis[: first + old]
+            self._basis[: first + old] = filled
+            self._reduced, reduced = np.zeros((room, room)), self._reduced[:old, :old]
+            self._reduced[:old, :old] = reduced
+        self._basis[first + old : first + new] = self._block
+        image, recent = self._apply(self._block), slice(max(old - width, 0), new)
+        self.longest_image = max(self.longest_image, linalg.norm(image[0], check_finite=False))
+        rows = self._basis[first:][recent]
+        self._reduced[old:new, recent] = overlaps = image @ rows.T
+        rest = image - overlaps @ rows
+        self._block, self._coupling = _orthonormalised(rest, self._basis[: first + new])
+
+    def ritz_pairs(self, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the k greatest Ritz values, their weights on the basis, and their residuals."""
+        values, mixing = top_eigenpairs(self._reduced[: self.size, : self.size], k)
+        gaps = mixing[:, -len(self._block) :] @ self._coupling
+        return values, mixing, np.hypot.reduce(gaps, axis=1)
+
+    def combine(self, mixing: np.ndarray) -> np.ndarray:
+        """Return the vectors that have these rows of weights on the basis."""
+        return product(mixing, self._basis[self._first :][: self.size])
 
 
 def _orthonormalised(block: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return orthonormal rows Q, and C such that C @ Q is the block's part outside the basis."""
     coupling = np.eye(len(block))
-    for _ in range(3):
-        length = np.linalg.norm(block)
+    for _ in range(4):
+        length = linalg.norm(block.ravel("K"), check_finite=False)
         block = block - product(product(basis, block.T).T, basis)
         columns, factor = linalg.qr(block.T, mode="economic", overwrite_a=True, check_finite=False)
         block, coupling = columns.T, coupling @ factor.T
         if abs(factor.diagonal()).min() > _BREAKDOWN * length:
             break
+        # For a row of zeros QR makes up a unit vector, which may lie wholly within the basis.
+        block = block + np.random.default_rng(len(basis)).uniform(-1e-17, 1e-17, block.shape)
     return block, coupling

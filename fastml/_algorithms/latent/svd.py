@@ -202,7 +202,10 @@ def _iterate(matrix: _Centred, k: int, tol: float, seed: int) -> Pairs | None:
 
     def search(known: np.ndarray) -> Pairs | None:
         count = max(k - len(known), 1)
-        return lanczos(lambda rows: _finite(outer(inner(rows))), known, count, tol, seed, width)
+        found = lanczos(
+            lambda rows: _finite(outer(inner(rows))), known, count, width=width, tol=tol, seed=seed
+        )
+        return found[:2] if found else None
 
     if not (pairs := search(np.empty((0, min(matrix.shape))))):
         return None
