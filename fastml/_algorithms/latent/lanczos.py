@@ -54,7 +54,7 @@ def lanczos(
     A pair has converged when its residual is at most `tol` times its own eigenvalue plus `floor`
     times the operator's norm. Blocks have `width` rows, at least two. Hold BLAS to one thread.
     """
-    space, next_test = Krylov(apply, known, width, seed), 2 * k
+    space, next_test = Krylov(apply, known, width, seed), 2.0 * k
     while len(known) + space.size + width < known.shape[1] / 2:
         space.grow()
         is_last = max_iter is not None and space.size >= max(max_iter * width, k)
