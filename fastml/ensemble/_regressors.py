@@ -19,13 +19,18 @@ class ForestRegressor(TreeRegressorModel, Forest):
     _tree_type = DecisionTreeRegressor
     _rules = REGRESSOR_RULES | FOREST_RULES | {"store_targets": BOOLEAN}
 
+    @property
+    def _members(self) -> Members | None:
+        return self._members_
+
     def _keep_members(self, members: Members | None, y: Any, weights: Any, *, is_new: bool) -> None:
         if members is not None:
             n_rows = len(y) if len(members.rows) else 0
             weights = np.empty(0) if weights is None else weights[:n_rows].copy()
             members = members._replace(targets=y[:n_rows].copy(), weights=weights)
             if not is_new:
-                members = self._members_ and extend_members(self._members_, members)
+                earlier = self._members
+                members = earlier and extend_members(earlier, members)
         self._members_: Members | None = members
 
     def _keep_out_of_bag(self, means: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -47,12 +52,12 @@ class ForestRegressor(TreeRegressorModel, Forest):
             or not ((wanted >= 0) & (wanted <= 1)).all()
         ):
             raise ValueError(f"quantiles must be numbers from 0 to 1; got {quantiles!r}.")
-        if self._members_ is None:
+        if (members := self._members) is None:
             raise ValueError(
                 "This forest has no training targets, since store_targets was False or its "
                 "estimators_ were replaced. Fit it with store_targets=True."
             )
-        found = quantiles_of(self._trees_, self._members_, self._read_rows(X), wanted.ravel())
+        found = quantiles_of(self._trees_, members, self._read_rows(X), wanted.ravel())
         found = found if wanted.ndim else found[:, 0]
         return found if self.n_outputs_ > 1 else found[..., 0]
 
