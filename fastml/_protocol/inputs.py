@@ -1,9 +1,10 @@
 """Checks of X: whatever users hold becomes a contiguous array or canonical CSR matrix of floats.
 
-scikit-learn's checks take longer than a small fit, so a plain numeric array is checked here.
-Everything else, and every array that fails, goes to scikit-learn, which words the error.
+scikit-learn's checks take longer than a small fit, so plain numbers are checked here.
+Everything else, and all that fails, goes to scikit-learn, which words the error.
 """
 
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from fastml._protocol.frames import column_names, frame_numbers, unwrapped
 from fastml._protocol.sparse import canonical_csr, check_sparse_structure
 from fastml._runtime.memory import require_int32
 from fastml._runtime.pool import run_blocks
@@ -20,6 +22,7 @@ FLOAT64 = (np.float64,)
 
 Order = Literal["C", "F"] | None
 _CHUNK = 1 << 17  # its mask stays in the cache
+_TILE_SIDE = 200
 
 
 def check_features(
@@ -40,22 +43,19 @@ def check_features(
     or Fortran layout. The result may share memory with the user's data: never write to it.
     With `sort=False` a sparse row's columns may be unsorted and repeated, which a product allows.
     """
-    state = vars(estimator)
-    if "feature_names_in_" in state:
-        plain = None
-    elif accept_sparse and sparse.issparse(X):
-        plain = _plain_csr(X, dtypes, allow_nan, min_rows, sort)
-    else:
+    names = None
+    if type(X) is np.ndarray:
         plain = _plain(X, dtypes, order, allow_nan, min_rows)
-    if plain is not None and (reset or state.get("n_features_in_") == plain.shape[1]):
-        if reset:
-            estimator.n_features_in_ = plain.shape[1]
-        return plain
-    if _is_numeric_frame(X):
-        plain = _plain(X.to_numpy(), dtypes, order, allow_nan, min_rows)
-        if plain is not None:
+    elif type(X) is list:
+        plain = _plain(_listed(X), dtypes[:1], order, allow_nan, min_rows)
+    elif sparse.issparse(X):
+        plain = _plain_csr(X, dtypes, allow_nan, min_rows, sort) if accept_sparse else None
+    elif (plain := _plain(frame_numbers(X), dtypes, order, allow_nan, min_rows)) is not None:
+        names = column_names(X)
+    if plain is not None:
+        if not _has_usual_columns(estimator, plain.shape[1], names, reset):
             validate_data(estimator, X, reset=reset, skip_check_array=True)
-            return plain
+        return plain
     X = _screened(X, "X")
     options = _options(dtypes, order, accept_sparse, allow_nan, min_rows)
     return _normalised(validate_data(estimator, X, reset=reset, **options), "X", order, sort)
@@ -72,7 +72,8 @@ def check_matrix(
     min_rows: int = 1,
 ) -> Any:
     """Check a matrix that is not an estimator's X, in the way of `check_features`."""
-    plain = _plain(matrix, dtypes, order, allow_nan, min_rows)
+    numbers = matrix if type(matrix) is np.ndarray else frame_numbers(matrix)
+    plain = _plain(numbers, dtypes, order, allow_nan, min_rows)
     if plain is not None:
         return plain
     matrix = _screened(matrix, name)
@@ -82,7 +83,7 @@ def check_matrix(
 
 def check_vector(values: Any, name: str, length: int) -> np.ndarray:
     """Return `length` finite numbers as a contiguous float64 array."""
-    if not is_plain(values, 1, "biuf") or not np.isfinite(values).all():
+    if not is_plain(values := unwrapped(values), 1, "biuf") or not np.isfinite(values).all():
         options = {"ensure_2d": False, "ensure_min_samples": 0, "allow_nd": True}
         values = check_array(values, dtype=np.float64, input_name=name, **options)
     if values.shape != (length,):
@@ -95,10 +96,28 @@ def is_plain(values: Any, ndim: int, kinds: str) -> bool:
     return type(values) is np.ndarray and values.ndim == ndim and values.dtype.kind in kinds
 
 
-def _is_numeric_frame(X: Any) -> bool:
-    """Return whether X is a pandas frame whose columns all hold NumPy's numbers."""
-    is_frame = hasattr(X, "iloc") and hasattr(X, "to_numpy") and X.ndim == 2
-    return is_frame and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes))
+def _has_usual_columns(estimator: Any, width: int, names: list[Any] | None, reset: bool) -> bool:
+    """Record or verify the columns, unless they give scikit-learn anything to say or undo."""
+    known = vars(estimator).get("feature_names_in_")
+    if not reset:
+        has_same_names = names is None if known is None else known.tolist() == names
+        return has_same_names and vars(estimator).get("n_features_in_") == width
+    if names is None:
+        if known is not None:
+            return False
+    elif set(map(type, names)) == {str} and len(set(names)) == width:
+        estimator.feature_names_in_ = np.array(names, object)
+    else:
+        return False
+    estimator.n_features_in_ = width
+    return True
+
+
+def _listed(rows: list[Any]) -> np.ndarray | None:
+    try:
+        return np.asarray(rows)
+    except (TypeError, ValueError):  # such as rows of unequal length
+        return None
 
 
 def _plain(
@@ -130,8 +149,25 @@ def _plain_csr(X: Any, dtypes: tuple[type, ...], allow_nan: bool, min_rows: int,
 
 def laid_out(X: np.ndarray, dtype: DTypeLike, order: Order = "C") -> np.ndarray:
     """Return X as a bare, contiguous and aligned array, copying only if it is not one."""
-    X = np.asarray(X, dtype, order=order or ("F" if X.flags.fnc else "C"))
+    order = order or ("F" if X.flags.fnc else "C")
+    if X.size > _CHUNK and X.ndim == 2 and not (X.dtype == dtype and X.flags[order]):
+        return _copied(np.asarray(X), np.empty(X.shape, dtype, order))
+    X = np.asarray(X, dtype, order=order)
     return X if X.flags.aligned else X.copy("K")
+
+
+def _copied(X: np.ndarray, copy: np.ndarray) -> np.ndarray:
+    """Fill `copy` with X on all threads, in tiles that stay in the cache if the layouts differ."""
+    width = min(X.shape[1], _TILE_SIDE)
+    height = _TILE_SIDE**2 // width
+
+    def fill(start: int, stop: int) -> None:
+        for i, j in product(range(start, stop, height), range(0, X.shape[1], width)):
+            tile = np.s_[i : min(i + height, stop), j : j + width]
+            copy[tile] = X[tile]
+
+    run_blocks(fill, len(X), X.shape[1], multiple_of=height)
+    return copy
 
 
 def _is_finite(values: np.ndarray, allow_nan: bool) -> bool:

@@ -8,6 +8,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
+from fastml._protocol.frames import unwrapped
 from fastml._protocol.inputs import check_vector, is_plain, laid_out
 
 _MOST_WEIGHT = 1e290  # leaves room for a sum over 2**31 rows
@@ -23,21 +24,21 @@ class Labels(NamedTuple):
 
 def check_labels(y: Any, n_rows: int) -> Labels:
     """Check and encode a classifier's y."""
-    if not is_plain(y, 1, "biuU") or len(y) != n_rows:
+    if not is_plain(y := unwrapped(y), 1, "biuU") or len(y) != n_rows:
         y = _checked(y, n_rows, dtype=None, multi_output=False)
     return _encoded(y)
 
 
 def check_label_columns(y: Any, n_rows: int) -> tuple[list[Labels], int]:
     """Check and encode each column of a y that may have several; also return y's rank."""
-    if not is_plain(y, 1, "biuU") or len(y) != n_rows:
+    if not is_plain(y := unwrapped(y), 1, "biuU") or len(y) != n_rows:
         y = _checked(y, n_rows, dtype=None, multi_output=True)
     return [_encoded(column) for column in ([y] if y.ndim == 1 else y.T)], y.ndim
 
 
 def check_targets(y: Any, n_rows: int, *, multi_output: bool = False) -> np.ndarray:
     """Return a regressor's y as contiguous float64; with `multi_output` it keeps its rank."""
-    if not is_plain(y, 1, "biuf") or len(y) != n_rows or not np.isfinite(y).all():
+    if not is_plain(y := unwrapped(y), 1, "biuf") or len(y) != n_rows or not np.isfinite(y).all():
         y = _checked(y, n_rows, dtype=np.float64, multi_output=multi_output)
     return laid_out(y, np.float64)
 

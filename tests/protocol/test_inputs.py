@@ -79,15 +79,63 @@ def test_the_quick_sparse_path_agrees_with_scikit_learn(X, dtypes, width):
     )
 
 
-@pytest.mark.parametrize("types", [("f4", "f4"), ("f4", "i1"), ("f4", "i8"), ("i8", "u8")])
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("types", ["f4 f4", "f4 i1", "f4 i8", "i8 u8", "f4 ?", "? ?", "i2 U1"])
 @pytest.mark.parametrize("last", [3, np.nan])
-def test_the_quick_path_of_frames_agrees_with_scikit_learn(types, last):
-    X = pd.DataFrame({"a": np.ones(2, types[0]), "b": np.ones(2, types[1])})
-    if np.isnan(last):
-        X["c"] = np.array([1, last], "f4")
+def test_the_quick_path_of_frames_agrees_with_scikit_learn(kind, types, last):
+    columns = {name: np.ones(2, dtype) for name, dtype in zip("ab", types.split(), strict=True)}
+    X = kind(columns | ({"c": np.array([1, last], "f4")} if np.isnan(last) else {}))
     ours = outcome(lambda model: check_features(model, X, reset=True), None)
     theirs = outcome(lambda model: validate_data(model, X, dtype=list(FLOATS), order="C"), None)
     assert repr(ours) == repr(theirs)
+
+
+NAMED = {
+    "array": np.ones((2, 2)),
+    "list": [[1, 2.5], [3, 4]],
+    "ragged": [[1, 2.5], [3]],
+    "polars": pl.DataFrame({"a": [1.0], "b": [2]}),
+    **{
+        str(names): pd.DataFrame(np.ones((2, len(names))), columns=names)
+        for names in (["a", "b"], ["b", "a"], ["a"], ["a", "a"], [0, 1], ["a", 1])
+    },
+}
+
+
+@pytest.mark.parametrize("first", NAMED)
+@pytest.mark.parametrize("reset", [False, True])
+def test_column_names_are_kept_and_compared_as_in_scikit_learn(first, reset):
+    def story(check, later):
+        model = BaseEstimator()
+        try:
+            check(model, NAMED[first], reset=True)
+            check(model, later, reset=reset)
+        except (TypeError, ValueError, UserWarning) as complaint:
+            return repr(complaint)
+        return repr(sorted(vars(model).items()))
+
+    for later in NAMED.values():
+        assert story(check_features, later) == story(validate_data, later)
+
+
+@pytest.mark.parametrize("shape", [(70_001, 3), (401, 607)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_array_is_converted_whole(shape, order):
+    X = np.arange(np.prod(shape)).reshape(shape, order="F" if order == "C" else "C")
+    checked = check_matrix(X, "X", order=order)
+    assert checked.flags[order]
+    assert_array_equal(checked, X.astype(float), strict=True)
+
+
+@given(st.lists(st.lists(st.integers(0, 3), max_size=4), min_size=1, max_size=4), st.booleans())
+def test_sparse_rows_are_sorted_whatever_scipy_believes(rows, belief):
+    columns = np.array([column for row in rows for column in row], np.int32)
+    starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+    X = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(rows), 4))
+    X.has_sorted_indices = X.has_canonical_format = belief
+    checked, expected = check_matrix(X, "X", accept_sparse=True), sparse.csr_array(X.toarray())
+    for part in "indptr", "indices", "data":
+        assert_array_equal(getattr(checked, part), getattr(expected, part))
 
 
 def test_a_clean_array_skips_scikit_learn_and_is_not_copied(monkeypatch):
