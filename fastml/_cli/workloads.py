@@ -171,7 +171,8 @@ def _words(all_pairs: Callable[..., object]) -> None:
     for measure, length in product((sequence.edit_distance, sequence.local_alignment), (2, 200)):
         all_pairs(["ab" * length, "ba" * length], measure=measure)
         measure("ab" * length, "ba" * length, return_alignment=True)
-    sequence.edit_distance("ab", "ba", substitution=0.5)
+    for a, substitution in product(("ab", ["a", "b"]), (1, 0.5)):
+        sequence.edit_distance(a, "ba", substitution=substitution)
 
 
 def _chain(kind: Any) -> None:
