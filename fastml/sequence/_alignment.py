@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fastml._algorithms.sequence.alignment import Coded, Scheme, align_pair, score_all, score_pair
+from fastml._algorithms.sequence.unit_costs import common_length, compare_all, unit_distance
 from fastml._protocol.estimator import with_jobs
 from fastml._protocol.parameters import BOOLEAN
 from fastml._protocol.tokens import as_sequences, as_tokens, encode, listed
+from fastml._runtime.memory import require_memory
 from fastml.sequence._schemes import Alphabet, Prices, edit_scheme, local_scheme, subsequence_scheme
 
 
@@ -79,6 +81,8 @@ def edit_distance(
     kitten-
     sitting
     """
+    if return_alignment is False and _are_unit_costs(insertion, deletion, substitution):
+        return unit_distance(*_pair_codes(a, b), cast(int, substitution))
     alphabet = _pair_alphabet(a, b)
     scheme = edit_scheme(alphabet, insertion, deletion, substitution)
     return _compare(alphabet, scheme, -1, return_alignment, _are_text(a, b))
@@ -109,6 +113,8 @@ def longest_common_subsequence(
     >>> longest_common_subsequence("chimpanzee", "human", return_alignment=True).common
     'hman'
     """
+    if return_alignment is False and weights is None:
+        return common_length(*_pair_codes(a, b))
     alphabet = _pair_alphabet(a, b)
     scheme = subsequence_scheme(alphabet, weights)
     return _compare(alphabet, scheme, 1, return_alignment, _are_text(a, b))
@@ -211,13 +217,36 @@ def all_pairs(
     vocabulary, a, b = alphabet = _alphabet(left.values, right.values, "A or B")
     rows = Coded(a, left.offsets, len(vocabulary))
     columns = rows if B is None else Coded(b, right.offsets, len(vocabulary))
-    scheme = _SCHEMES[measure](alphabet, **defaults | costs)
-    sign = -1 if measure is edit_distance else 1
-    return with_jobs(n_jobs, score_all, rows, columns, scheme, sign)
+    scheme = _SCHEMES[measure](alphabet, **(costs := defaults | costs))
+    m, n = len(left.offsets) - 1, len(right.offsets) - 1
+    require_memory(8.0 * m * n, f"A {m:,} x {n:,} matrix", "Pass a few rows of A at a time.")
+    if not (out := np.empty((m, n))).size:
+        return out
+    if measure is edit_distance and _are_unit_costs(**costs):
+        with_jobs(n_jobs, compare_all, rows, columns, costs["substitution"], False, out)
+    elif measure is longest_common_subsequence and costs["weights"] is None:
+        with_jobs(n_jobs, compare_all, rows, columns, 2, True, out)
+    else:
+        sign = -1 if measure is edit_distance else 1
+        with_jobs(n_jobs, score_all, rows, columns, scheme, sign, out)
+    return out
+
+
+def _are_unit_costs(insertion: Any, deletion: Any, substitution: Any) -> bool:
+    are_whole = type(insertion) is type(deletion) is type(substitution) is int
+    return are_whole and insertion == deletion == 1 and substitution in (1, 2)
 
 
 def _are_text(a: Any, b: Any) -> bool:
     return isinstance(a, str) and isinstance(b, str)
+
+
+def _pair_codes(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray, int]:
+    """Return the codes of both sequences, and a bound on them. ASCII needs no vocabulary."""
+    if _are_text(a, b) and a.isascii() and b.isascii():
+        return np.frombuffer(a.encode(), np.uint8), np.frombuffer(b.encode(), np.uint8), 128
+    vocabulary, a, b = _pair_alphabet(a, b)
+    return a, b, len(vocabulary)
 
 
 def _pair_alphabet(a: Any, b: Any) -> Alphabet:

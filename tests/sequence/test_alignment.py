@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance import LCSseq, Levenshtein
+from rapidfuzz.process import cdist
 from sklearn.cluster import DBSCAN
 
 from fastml._runtime import memory
@@ -16,6 +17,7 @@ from tests.reference.alignments import best_global, best_local, score_of, smith_
 short = st.text("abc", max_size=4)
 costs = st.sampled_from([0, 1, 2, 0.3, 41, math.pi])
 tables = st.fixed_dictionaries({(x, y): costs for x in "abc" for y in "abc"})
+HALVES = {"insertion": 0.5, "deletion": 0.5, "substitution": 0.5}  # not for bit vectors
 
 
 def words(n, longest, letters="abcd", seed=0, shortest=0):
@@ -82,7 +84,9 @@ def test_longer_local_alignments_equal_the_textbook_table(unit):
 
 
 @pytest.mark.usefixtures("four_cores")
-@pytest.mark.parametrize("weights", [(1, 1, 1), (2, 3, 4), (42, 42, 42), (300, 100, 250)])
+@pytest.mark.parametrize(
+    "weights", [(1, 1, 1), (1, 1, 2), (2, 3, 4), (42, 42, 42), (300, 100, 250)]
+)
 @pytest.mark.parametrize(("n", "longest"), [(1, 9), (70, 12), (90, 150), (5, 900)])
 def test_edit_distances_equal_rapidfuzz(n, longest, weights):
     A, B = words(n, longest), words(n + 3, longest, "abcé😀", seed=1)
@@ -91,6 +95,44 @@ def test_edit_distances_equal_rapidfuzz(n, longest, weights):
         expected = [[Levenshtein.distance(a, b, weights=weights) for b in others or A] for a in A]
         np.testing.assert_array_equal(all_pairs(A, others, n_jobs=3, **options), expected)
     assert [edit_distance(A[0], b, **options) for b in B] == expected[0]
+
+
+def check_unit_costs(a, b):
+    for x, y in (a, b), (b, a):
+        assert edit_distance(x, y) == Levenshtein.distance(x, y)
+        assert longest_common_subsequence(x, y) == LCSseq.similarity(x, y)
+
+
+@pytest.mark.parametrize("letters", ["a", "ab", "abcdefghijklmnopqrstuvwxyzé"])
+def test_unit_costs_at_the_ends_of_words_and_strips(letters):
+    a, b = words(2, 2100, letters, shortest=2100)
+    for m in 1, 63, 64, 65, 255, 256, 257, 512, 513, 1023, 1024, 1025, 2049:
+        for n in 0, 1, 17, m:
+            check_unit_costs(a[:m], b[:n])
+
+
+@pytest.mark.parametrize("shift", [0, 255, 256, 257, 258, 700, 5000])
+def test_a_stretch_that_moves_out_of_the_first_band_is_still_matched(shift):
+    a, extra = words(2, 12_000, "abcdefgh", shortest=12_000)
+    check_unit_costs(a + "x" * shift, "y" * shift + a)
+    check_unit_costs(a + extra[:shift], extra[-shift - 90 :] + a[:5000] + a[5040:])
+
+
+def test_bands_widen_in_steps_between_long_unlike_sequences():
+    check_unit_costs(*words(2, 41_000, "abcdefghijklmnopqrstuvwxyz", shortest=40_000))
+
+
+@pytest.mark.usefixtures("four_cores")
+@pytest.mark.parametrize(
+    ("measure", "peer"),
+    [(edit_distance, Levenshtein.distance), (longest_common_subsequence, LCSseq.similarity)],
+)
+@pytest.mark.parametrize("longest", [0, 33, 200])
+def test_all_pairs_of_many_short_sequences_and_a_few_long_ones(measure, peer, longest):
+    A = words(130, longest) + words(3, 6000, shortest=5000) + words(170, longest, seed=1)
+    for rows, columns in (A, None), (A[:2], A), (A, A[129:132]):
+        found = all_pairs(rows, columns, measure=measure)
+        np.testing.assert_array_equal(found, cdist(rows, columns or A, scorer=peer))
 
 
 def test_all_pairs_with_a_table_of_costs_equal_single_pairs():
@@ -102,13 +144,12 @@ def test_all_pairs_with_a_table_of_costs_equal_single_pairs():
 def test_panels_that_take_many_kernel_calls():
     A = words(64, 1600, shortest=1500)
     expected = [Levenshtein.distance(A[0], b) for b in A]
-    np.testing.assert_array_equal(all_pairs(A[:1], A)[0], expected)
+    np.testing.assert_array_equal(all_pairs(A[:1], A, **HALVES)[0] * 2, expected)
 
 
 def test_sequences_that_take_many_kernel_calls():
     a, b = words(2, 15_000, shortest=14_000)
-    assert edit_distance(a, b) == Levenshtein.distance(a, b)
-    assert longest_common_subsequence(a, b) == LCSseq.similarity(a, b)
+    assert edit_distance(a, b, **HALVES) * 2 == Levenshtein.distance(a, b)
     assert local_alignment(a, "xx" + a[5000:] + "yy", match=2) == 2 * len(a[5000:])
     a, b = a[:4500], b[:4500]
     common = longest_common_subsequence(a, b, return_alignment=True).common
@@ -119,6 +160,7 @@ def test_sequences_that_take_many_kernel_calls():
 def test_tokens_stay_distinct_in_an_alphabet_of_any_size(n_tokens):
     tokens = np.arange(n_tokens)[:, None]
     np.testing.assert_array_equal(all_pairs([[0]], tokens)[0], tokens[:, 0] != 0)
+    np.testing.assert_array_equal(all_pairs([[0]], tokens, **HALVES)[0] * 2, tokens[:, 0] != 0)
 
 
 def test_tokens_of_any_type():

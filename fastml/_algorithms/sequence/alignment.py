@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._kernels.sequence import alignment as dp
+from fastml._kernels.sequence.bitwise import Coded
 from fastml._runtime.memory import aligned_empty, require_memory
 from fastml._runtime.pool import checkpoint, per_thread, run_blocks
 
@@ -34,14 +35,6 @@ class Scheme(NamedTuple):
     def numbers(self) -> list[float]:
         """Return the gains and costs that occur."""
         return [*self[:5], *([] if self.table is None else np.unique(self.table).tolist())]
-
-
-class Coded(NamedTuple):
-    """Sequence i is codes[offsets[i]:offsets[i + 1]], and every code is below `n_codes`."""
-
-    codes: np.ndarray
-    offsets: np.ndarray
-    n_codes: int
 
 
 class _Plan(NamedTuple):
@@ -149,16 +142,10 @@ def align_pair(
     return score, path[::-1]
 
 
-def score_all(A: Coded, B: Coded, scheme: Scheme, sign: int) -> np.ndarray:
-    """Return `score_pair` for each sequence of A with each of B."""
+def score_all(A: Coded, B: Coded, scheme: Scheme, sign: int, out: np.ndarray) -> None:
+    """Write `score_pair` for each sequence of A with each of B."""
     a_lengths, b_lengths = np.diff(A.offsets), np.diff(B.offsets)
-    shape = len(a_lengths), len(b_lengths)
-    what = f"A {shape[0]:,} x {shape[1]:,} matrix"
-    require_memory(8.0 * shape[0] * shape[1], what, "Pass a few rows of A at a time.")
-    out = np.zeros(shape)
-    if out.size == 0:
-        return out
-    longest = int(a_lengths.max()), int(b_lengths.max())
+    shape, longest = out.shape, (int(a_lengths.max()), int(b_lengths.max()))
     plan = _plan(scheme, A.n_codes, min(longest))
     is_half = A is B and a_lengths.mean() >= _SHORTEST_HALVED and _is_symmetric(scheme)
     pairs = _packed(A, B, plan, is_half)
@@ -177,7 +164,6 @@ def score_all(A: Coded, B: Coded, scheme: Scheme, sign: int) -> np.ndarray:
     run_blocks(score_rows, shape[0], shape[1] + cell_ns * a_lengths.mean() * len(pairs.panels))
     if is_half:
         run_blocks(mirror_rows, shape[0], 2 * shape[1], multiple_of=8)
-    return out
 
 
 def _is_symmetric(scheme: Scheme) -> bool:

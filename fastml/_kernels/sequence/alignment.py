@@ -1,4 +1,4 @@
-"""The dynamic programme behind edit distances, common subsequences and local alignments.
+"""The dynamic programme behind alignments, and behind scores under any costs.
 
 H[i, j], the best score of a[:i] against b[:j], is the greatest of
 
