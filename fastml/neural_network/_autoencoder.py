@@ -1,11 +1,11 @@
 """A network that learns a short code from which it can rebuild its input."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
 
 from fastml._algorithms.neural.network import Layer, lay_out, predict
+from fastml._algorithms.neural.scaling import center_and_spread, root_mean_square
 from fastml._algorithms.neural.trainer import Data
 from fastml._protocol.ecosystem import (
     ClassNamePrefixFeaturesOutMixin,
@@ -17,7 +17,7 @@ from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.inputs import check_features, check_matrix
 from fastml._protocol.state import require
 from fastml._protocol.targets import check_weights
-from fastml.neural_network._base import center_and_spread, dense_layers, rules_of
+from fastml.neural_network._base import dense_layers, rules_of
 from fastml.neural_network._training import TrainedNetwork, explained, is_stochastic
 
 
@@ -122,8 +122,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainedNetw
         X = check_features(self, X, reset=self._is_new(), dtypes=self._dtypes())
         weights = check_weights(sample_weight, len(X))
         if self._is_new():
-            mean, variances = center_and_spread(X, weights)
-            self.mean_, self.scale_ = mean.astype(X.dtype), math.sqrt(variances.mean()) or 1.0
+            mean, spreads = center_and_spread(X, weights)
+            self.mean_, self.scale_ = mean.astype(X.dtype), root_mean_square(spreads) or 1.0
             self._input_shape_ = 1, 1, X.shape[1]
         X = self._scaled(X)
         sizes, dropout = np.ravel(self.hidden_layer_sizes), self.dropout
@@ -144,7 +144,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainedNetw
 
     def _validation_score(self, outputs: np.ndarray, targets: np.ndarray, weights: Any) -> float:
         error = np.average(((outputs - targets) ** 2).sum(axis=1), weights=weights)
-        return float(explained(error, center_and_spread(targets, weights)[1].sum()))
+        return float(explained(error, np.square(center_and_spread(targets, weights)[1]).sum()))
 
     def _through(self, X: np.ndarray, half: slice) -> np.ndarray:
         network = lay_out((1, 1, X.shape[1]), self._layers_[half])

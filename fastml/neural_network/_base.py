@@ -78,15 +78,6 @@ def dense_layers(sizes: Any, activation: str, dropout: float = 0.0) -> tuple[Lay
     return tuple(layer for size in sizes for layer in (("dense", int(size), activation), *after))
 
 
-def center_and_spread(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's weighted mean and variance. A constant column's variance is zero."""
-    shares, origin = weights / weights.sum(), X[weights.argmax()]
-    gaps = X - origin
-    shift = np.einsum("i,ij->j", shares, gaps)
-    gaps -= shift.astype(X.dtype)
-    return origin + shift, np.einsum("i,ij,ij->j", shares, gaps, gaps)
-
-
 class NetworkEstimator(Estimator):
     """An estimator whose state is a list of layers, with `coefs_` and `intercepts_` for them."""
 

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from fastml._algorithms.neural.network import Layer
 from fastml._algorithms.neural.trainer import Data
+from fastml._protocol.batches import check_batch_labels
 from fastml._protocol.ecosystem import ClassifierMixin, Tags, available_if
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.state import require
@@ -57,8 +58,6 @@ class NetworkClassifier(ClassifierMixin, TrainedNetwork):
     @fitting
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one epoch on these rows. The first call must list all `classes`."""
-        if classes is None and self._is_new():
-            raise ValueError("classes must be passed on the first call to partial_fit.")
         return self._fit(X, y, sample_weight, classes, partial=True)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, partial: bool) -> Self:
@@ -70,10 +69,12 @@ class NetworkClassifier(ClassifierMixin, TrainedNetwork):
             targets, codes = _indicators(y, n_rows), np.arange(n_rows)
             self._settle_classes(np.arange(targets.shape[1]), is_multilabel)
         else:
-            present, codes = check_labels(y, n_rows)
-            if classes is not None or not partial:
-                self._settle_classes(present if classes is None else np.unique(classes), False)
-            codes, targets = self._positions(present)[codes], self._one_hot(X.dtype)
+            if partial:
+                classes, codes = check_batch_labels(y, n_rows, classes, vars(self).get("classes_"))
+            else:
+                classes, codes = check_labels(y, n_rows)
+            self._settle_classes(classes, is_multilabel)
+            targets = self._one_hot(X.dtype)
         activation = "logistic" if is_multilabel or len(self.classes_) == 2 else "softmax"
         width, smoothing = targets.shape[1], float(self.label_smoothing)
         targets = targets.astype(X.dtype, copy=False)
@@ -92,12 +93,6 @@ class NetworkClassifier(ClassifierMixin, TrainedNetwork):
                 "warm_start and partial_fit need the same classes and form of y as before: "
                 f"classes_ has {self.classes_}, but now there are {classes}. Fit a new model."
             )
-
-    def _positions(self, labels: np.ndarray) -> np.ndarray:
-        known = {label: position for position, label in enumerate(self.classes_.tolist())}
-        if self._is_multilabel_ or not known.keys() >= set(labels.tolist()):
-            raise ValueError(f"y has classes {labels}, not all in classes_: {self.classes_}.")
-        return np.array([known[label] for label in labels.tolist()])
 
     def _one_hot(self, dtype: np.dtype) -> np.ndarray:
         n = len(self.classes_)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml._algorithms.neural.network import Layer, Network, Shape
+from fastml._algorithms.neural.scaling import overall_center_and_spread
 from fastml._algorithms.neural.solvers import Random, lecun_start
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.inputs import FLOATS, check_features
@@ -76,24 +77,6 @@ def _image_shape(found: tuple[int, ...], wanted: Any) -> Shape:
             "are (height, width) or (height, width, channels), or are flattened in that order."
         )
     return shape
-
-
-def _mean_and_scale(X: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Return the weighted mean and standard deviation of all pixels; 1 if they are all equal."""
-    shares = weights / (weights.sum() * X.shape[1])
-
-    def moment(origin: float, power: int) -> float:
-        def of_block(start: int, stop: int) -> float:
-            rows = start + np.flatnonzero(shares[start:stop])
-            gaps = np.subtract(X[rows], origin, dtype=np.float64)
-            gaps **= power
-            return (gaps.sum(axis=1) * shares[rows]).sum()
-
-        return float(sum(run_blocks(of_block, len(X), X.shape[1])))
-
-    pixel = float(X[weights.argmax(), 0])
-    mean = pixel + moment(pixel, 1)
-    return mean, math.sqrt(moment(mean, 2)) or 1.0
 
 
 class ConvNetClassifier(NetworkClassifier):
@@ -201,7 +184,8 @@ class ConvNetClassifier(NetworkClassifier):
     def _inputs(self, X: Any, weights: np.ndarray | None = None) -> Any:
         """Standardise the pixels in float64, and only then round them to float32."""
         if weights is not None and self._is_new():
-            self.mean_, self.scale_ = _mean_and_scale(X, weights)
+            self.mean_, spread = overall_center_and_spread(X, weights)
+            self.scale_ = spread or 1.0
         pixels = np.empty(X.shape, np.float32)
 
         def standardise(start: int, stop: int) -> None:

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastml._algorithms.neural.adversarial import train_generator
+from fastml._algorithms.neural.scaling import center_and_spread
 from fastml._algorithms.neural.solvers import Settings
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.inputs import check_features
@@ -13,13 +14,7 @@ from fastml._protocol.state import require
 from fastml._protocol.targets import check_weights
 from fastml._runtime.memory import require_memory
 from fastml._runtime.progress import progress_bar
-from fastml.neural_network._base import (
-    COUNT,
-    NetworkEstimator,
-    center_and_spread,
-    dense_layers,
-    rules_of,
-)
+from fastml.neural_network._base import COUNT, NetworkEstimator, dense_layers, rules_of
 
 
 class GAN(NetworkEstimator):
@@ -98,8 +93,7 @@ class GAN(NetworkEstimator):
         """Learn the distribution of the rows of X."""
         X = check_features(self, X, reset=True)
         weights = check_weights(sample_weight, len(X))
-        mean, variances = center_and_spread(X, weights)
-        self.mean_, self.scale_ = mean.astype(X.dtype), np.sqrt(variances).astype(X.dtype)
+        self.mean_, self.scale_ = (part.astype(X.dtype) for part in center_and_spread(X, weights))
         X = (X - self.mean_) / np.where(self.scale_ > 0, self.scale_, 1)
         self._input_shape_ = 1, 1, int(self.n_latent)
         hidden = dense_layers(self.hidden_layer_sizes, self.activation)

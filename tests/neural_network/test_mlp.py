@@ -120,7 +120,7 @@ def test_partial_fit_takes_some_classes_but_no_new_ones():
     for _ in range(30):
         model.partial_fit(X, ["c"] * len(X), classes=list("abc"))
     assert set(model.predict(X)) == {"c"}
-    with pytest.raises(ValueError, match="not all in classes_"):
+    with pytest.raises(ValueError, match="not in classes"):
         model.partial_fit(X[:1], ["d"])
     with pytest.raises(ValueError, match="same classes"):
         model.partial_fit(X[:1], ["a"], classes=list("ab"))

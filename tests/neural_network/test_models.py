@@ -38,7 +38,9 @@ def test_the_form_and_range_of_images_and_the_threads_change_no_bit():
     )
 
 
-@pytest.mark.parametrize(("scale", "origin"), [(1e-60, 0), (1e60, 0), (1, 1e9)])
+@pytest.mark.parametrize(
+    ("scale", "origin"), [(1e-200, 0), (1e200, 0), (1e-60, 0), (1e60, 0), (1, 1e9)]
+)
 def test_units_and_origin_of_pixels_do_not_change_the_convnet(scale, origin):
     model, images = ConvNetClassifier(max_iter=1, random_state=0), IMAGES[:64]
     expected = model.fit(images, LABELS[:64]).predict_proba(images)
@@ -104,11 +106,18 @@ def test_training_with_noise_teaches_it_to_remove_noise():
     assert denoising < 0.8 * plain
 
 
-@pytest.mark.parametrize(("scale", "origin"), [(1e-12, 0), (1, 1e9)])
+@pytest.mark.parametrize(("scale", "origin"), [(1e-200, 0), (1e200, 0), (1e-12, 0), (1, 1e9)])
 def test_units_and_origin_do_not_change_the_codes(scale, origin):
     model = Autoencoder(3, (8,), max_iter=3, early_stopping=True, random_state=0)
     expected = model.fit_transform(DIGITS.data)
     assert_allclose(model.fit_transform(DIGITS.data * scale + origin), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_units_do_not_change_the_gan(scale):
+    model, X = GAN(2, (8,), n_steps=5, random_state=0), DIGITS.data[:50, 20:23]
+    expected = model.fit(X).sample(9, random_state=0)
+    assert_allclose(model.fit(X * scale).sample(9, random_state=0) / scale, expected)
 
 
 def test_the_gan_covers_every_mode_of_a_ring():
