@@ -22,6 +22,7 @@ nav:
   - index.md
   - Using fastml:
       - from-scikit-learn.md
+      - topics.md
       - examples.md
       - performance.md
       - dask.md
