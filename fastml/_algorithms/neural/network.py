@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._kernels.common.csr import csr_parts
+from fastml._kernels.common.product import empty_panel
 from fastml._kernels.neural import layers as kernels
 from fastml._kernels.neural.activations import ACTIVATIONS
-from fastml._kernels.neural.product import empty_panel
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import per_thread, run_blocks
 

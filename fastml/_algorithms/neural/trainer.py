@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml._algorithms.neural.network import Network
 from fastml._kernels.common.csr import csr_parts
-from fastml._kernels.neural.product import empty_panel
+from fastml._kernels.common.product import empty_panel
 from fastml._kernels.neural.team import abandon, new_tally
 from fastml._kernels.neural.training import Examples, Model, Rule, Scratch, train
 from fastml._runtime.memory import require_memory

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.csr import Csr
+from fastml._kernels.common.product import multiply
 from fastml._kernels.neural.activations import activate
-from fastml._kernels.neural.product import multiply
 from fastml._kernels.neural.spans import clear, part, put, take
 from fastml._runtime.jit import inline, kernel
 

@@ -1,8 +1,8 @@
-"""The one matrix product behind dense and convolutional layers, forward and backward.
+"""The product tile behind dense and convolutional layers, and behind thin matrix products.
 
 The left factor and the result are addressed through tables of offsets. So the left factor may be
-transposed, or be the overlapping windows of an image, without being copied. BLAS can do neither
-the latter nor be called from a cached kernel, and a small network's step is too short for Python.
+transposed, or be the overlapping windows of an image, and is never copied. BLAS spends half of a
+thin product on copying it, and cannot be called from a cached kernel.
 """
 
 from typing import Any
@@ -17,18 +17,18 @@ from fastml._runtime.jit import inline
 from fastml._runtime.memory import aligned_empty
 
 _TILE_ROWS = 6  # of two registers each: twelve sums leave room for the factors in AVX2's sixteen
-_TILE_BYTES = 2 * REGISTER_BYTES
+TILE_BYTES = 2 * REGISTER_BYTES
 _DEPTH = 200  # rows of a panel, which stays in the first-level cache
 
 
 def empty_panel(dtype: np.dtype) -> np.ndarray:
     """Return the scratch space of `multiply`."""
-    return aligned_empty((_DEPTH * _TILE_BYTES // dtype.itemsize,), dtype)
+    return aligned_empty((_DEPTH * TILE_BYTES // dtype.itemsize,), dtype)
 
 
 @word
 def _tile_width(typing: Any, array: Any) -> Word:
-    lanes = types.literal(8 * _TILE_BYTES // array.dtype.bitwidth)
+    lanes = types.literal(8 * TILE_BYTES // array.dtype.bitwidth)
     return lanes(array), lambda context, *_: context.get_constant(types.intp, lanes.literal_value)
 
 
