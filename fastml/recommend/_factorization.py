@@ -135,14 +135,8 @@ class MatrixFactorization(RegressorMixin, Estimator):
             )
         if not found.converged:
             warn_not_converged(self, "the factors were still changing. Raise max_iter or alpha.")
-        self.user_factors_, self.user_biases_ = (
-            found.users[:, :-1].copy(),
-            found.users[:, -1].copy(),
-        )
-        self.item_factors_, self.item_biases_ = (
-            found.items[:, :-1].copy(),
-            found.items[:, -1].copy(),
-        )
+        self.user_factors_, self.user_biases_ = _factors_and_biases(found.users)
+        self.item_factors_, self.item_biases_ = _factors_and_biases(found.items)
         self.alpha_, self.n_iter_ = found.alpha, found.n_iter
         counts = np.ones(len(rows), np.float32), (rows, columns)
         self._rated_ = canonical_csr(sparse.csr_array(counts, (len(self.users_), len(self.items_))))
@@ -199,6 +193,10 @@ class MatrixFactorization(RegressorMixin, Estimator):
         return tags
 
 
+def _factors_and_biases(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return rows[:, :-1].copy(), rows[:, -1].copy()
+
+
 def _check_ratings(X: Any, y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the user, the item and the value of each rating."""
     if not sparse.issparse(X):
@@ -227,10 +225,8 @@ def _encode_side(
         keys = features.index
     else:
         raise TypeError(f"{name} must be a dict from ids to rows, or a pandas frame indexed by id.")
-    keys, given = (
-        as_tokens(keys, name),
-        check_matrix(features, name, dtypes=FLOAT64, allow_nan=True),
-    )
+    keys = as_tokens(keys, name)
+    given = check_matrix(features, name, dtypes=FLOAT64, allow_nan=True)
     if (find(ids, keys, name) < 0).all():
         raise ValueError(f"None of the ids in {name} has a rating. Index the features by id.")
     rated_ids = ids.tolist()

@@ -99,3 +99,20 @@ def test_factors_do_not_fit_noise_when_a_few_items_have_most_ratings():
     pairs = np.c_[rng.integers(400, size=8000), (400 ** rng.random(8000)).astype(int)]
     model = MatrixFactorization(random_state=0).fit(pairs, rng.normal(size=8000))
     assert (model.user_factors_ @ model.item_factors_.T).std() < 0.03
+
+
+def test_features_that_say_nothing_do_not_let_the_factors_fit_noise():
+    pairs, values, _ = ratings(4000, noise=2)
+    features = dict(enumerate(np.random.default_rng(1).normal(size=(60, 8))))
+    plain, described = (
+        MatrixFactorization(random_state=0).fit(pairs[:2000], values[:2000], item_features=given)
+        for given in (None, features)
+    )
+    held_out = pairs[2000:], values[2000:]
+    assert error(described, *held_out) < 1.02 * error(plain, *held_out)
+
+
+def test_a_few_ratings_with_features_converge_without_being_copied():
+    pairs, features = [(0, 0), (0, 1), (1, 0), (1, 2), (2, 0)], {0: [0.3], 1: [0.9], 2: [0.0]}
+    model = MatrixFactorization(random_state=0).fit(pairs, [3, 5, 3, 1, 3], item_features=features)
+    assert 3 < model.predict([(0, 1)])[0] < 4

@@ -44,15 +44,27 @@ class Side:
         self._entries = Csr(grouped.indptr, other[grouped.indices], values[grouped.indices])
         counts = np.diff(grouped.indptr).astype(np.float64)
         self._features, self._is_rated = features, counts > 0
-        self.typical_count = counts @ counts / len(own)  # of the row that a random rating is in
+        # The root of the number of ratings in the row that a random rating is in. Noise of unit
+        # size has singular values up to the sum of both sides' reaches.
+        self.reach = np.sqrt(counts @ counts / len(own))
         rated = features * self._is_rated[:, None]
         # A ridge of one row's weight keeps redundant features harmless.
         self._regression = np.linalg.solve(
             product(rated.T, rated) + np.eye(features.shape[1]), rated.T
         )
 
-    def start(self, n_components: int, spread: float, rng: np.random.Generator) -> None:
-        """Draw the first factors."""
+    def start(
+        self, other: "Side", n_components: int, spread: float, rng: np.random.Generator
+    ) -> None:
+        """Draw the first factors, and settle how far the features may explain them.
+
+        Factors that followed their features for free would escape the penalty, and fit any noise.
+        A prior of (1 - r**2) times the regression leaves r times the penalty on singular values
+        within the features' span. So r is the size of noise there, over its size everywhere.
+        """
+        span = min(self._features.shape[1] / self._is_rated.sum(), 1)
+        ratio = (other.reach + self.reach * np.sqrt(span)) / (other.reach + self.reach)
+        self._prior_shares = np.append(np.full(n_components, 1 - ratio**2), 1)
         shape = len(self._features), n_components + 1
         require_memory(32 * (shape[0] + shape[1]) * shape[1], "The factors", "Lower n_components.")
         self.rows, self._priors = spread * rng.standard_normal(shape), np.zeros(shape)
@@ -61,10 +73,8 @@ class Side:
 
     def solve(self, other: "Side", penalties: np.ndarray) -> float:
         """Fit the rows and then their priors, and return the squared error."""
-        (n_rows, size), given = (
-            self.rows.shape,
-            (self._entries, other.rows, penalties, self._priors),
-        )
+        n_rows, size = self.rows.shape
+        given = self._entries, other.rows, penalties, self._priors
         row_ns = 100 + (len(self._entries.data) / n_rows + size) * (3 + size**2 / 40)
         errors = run_blocks(
             lambda a, b: kernels.solve_rows(*given, a, b, *self._scratch(), self.rows),
@@ -74,12 +84,14 @@ class Side:
         if self._features.size:
             self._priors = product(self._features, product(self._regression, self.rows))
             self.rows[~self._is_rated] = self._priors[~self._is_rated]
+            self._priors *= self._prior_shares
         return sum(errors)
 
     def penalty(self, penalties: np.ndarray) -> float:
-        """Return the weighted squares of the rows' gaps from their priors."""
+        """Return the penalty on the rows' gaps from their priors, and on the priors' slopes."""
         gaps = self.rows - self._priors
-        return np.einsum("ij,ij->j", gaps, gaps) @ penalties
+        gaps[~self._is_rated] = 0
+        return np.einsum("ij,ij->j", self.rows, gaps) @ penalties
 
 
 class Factors(NamedTuple):
@@ -111,21 +123,18 @@ def alternate(
     (alpha, bias_alpha), (tol, max_iter) = alphas, stopping
     users, items = Side(*pairs, values, features[0]), Side(*pairs[::-1], values, features[1])
     noise = spread = float(values.std()) or 1.0
-    edge = sum(np.sqrt(side.typical_count) for side in (users, items))
     rng, objective = np.random.default_rng(seed), np.inf
-    for side in users, items:
-        side.start(n_components, np.sqrt(spread / max(n_components, 1)), rng)
+    for side, other in (users, items), (items, users):
+        side.start(other, n_components, np.sqrt(spread / max(n_components, 1)), rng)
     for n_iter in range(1, max_iter + 1):  # noqa: B007
-        strength = edge * noise if alpha is None else alpha
+        strength = (users.reach + items.reach) * noise if alpha is None else alpha
         penalties = np.append(np.full(n_components, float(strength)), bias_alpha)
         users.solve(items, penalties)
         error = items.solve(users, penalties)
         noise = max(np.sqrt(error / len(values)), _LEAST_NOISE * spread)
         before, objective = objective, error + users.penalty(penalties) + items.penalty(penalties)
         advance(1)
-        if (
-            converged := abs(before - objective)
-            <= tol * objective + 1e-12 * len(values) * spread**2
-        ):
+        rounding = 1e-12 * len(values) * spread**2
+        if converged := abs(before - objective) <= tol * objective + rounding:
             break
     return Factors(users.rows, items.rows, float(strength), n_iter, converged)
