@@ -122,7 +122,7 @@ def test_partial_fit_takes_some_classes_but_no_new_ones():
     assert set(model.predict(X)) == {"c"}
     with pytest.raises(ValueError, match="not in classes"):
         model.partial_fit(X[:1], ["d"])
-    with pytest.raises(ValueError, match="same classes"):
+    with pytest.raises(ValueError, match="not the same"):
         model.partial_fit(X[:1], ["a"], classes=list("ab"))
 
 
