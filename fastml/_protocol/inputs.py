@@ -4,13 +4,14 @@ scikit-learn's checks take longer than a small fit, so plain numbers are checked
 Everything else, and all that fails, goes to scikit-learn, which words the error.
 """
 
+from collections.abc import Callable
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
 from fastml._protocol.frames import column_names, frame_numbers, unwrapped
 from fastml._protocol.sparse import canonical_csr, check_sparse_structure
@@ -20,6 +21,8 @@ from fastml._runtime.pool import run_blocks
 FLOATS = (np.float64, np.float32)
 FLOAT64 = (np.float64,)
 
+T = TypeVar("T")
+Scan = Callable[[np.ndarray], bool]
 Order = Literal["C", "F"] | None
 _CHUNK = 1 << 17  # its mask stays in the cache
 _TILE_SIDE = 200
@@ -36,21 +39,27 @@ def check_features(
     allow_nan: bool = False,
     min_rows: int = 1,
     sort: bool = True,
+    scan: bool = True,
 ) -> Any:
     """Check an estimator's X, and record (`reset=True`) or verify its width and column names.
 
     X keeps its dtype if that is in `dtypes`, and otherwise takes the first. `order=None` keeps a C
     or Fortran layout. The result may share memory with the user's data: never write to it.
     With `sort=False` a sparse row's columns may be unsorted and repeated, which a product allows.
+    `scan=False` is for `in_one_pass`.
     """
     names = None
+
+    def is_clean(values: np.ndarray) -> bool:
+        return not scan or _is_finite(values, allow_nan)
+
     if type(X) is np.ndarray:
-        plain = _plain(X, dtypes, order, allow_nan, min_rows)
+        plain = _plain(X, dtypes, order, is_clean, min_rows)
     elif type(X) is list:
-        plain = _plain(_listed(X), dtypes[:1], order, allow_nan, min_rows)
+        plain = _plain(_listed(X), dtypes[:1], order, is_clean, min_rows)
     elif sparse.issparse(X):
-        plain = _plain_csr(X, dtypes, allow_nan, min_rows, sort) if accept_sparse else None
-    elif (plain := _plain(frame_numbers(X), dtypes, order, allow_nan, min_rows)) is not None:
+        plain = _plain_csr(X, dtypes, is_clean, min_rows, sort) if accept_sparse else None
+    elif (plain := _plain(frame_numbers(X), dtypes, order, is_clean, min_rows)) is not None:
         names = column_names(X)
     if plain is not None:
         if not _has_usual_columns(estimator, plain.shape[1], names, reset):
@@ -59,6 +68,21 @@ def check_features(
     X = _screened(X, "X")
     options = _options(dtypes, order, accept_sparse, allow_nan, min_rows)
     return _normalised(validate_data(estimator, X, reset=reset, **options), "X", order, sort)
+
+
+def in_one_pass(compute: Callable[[Any], T], estimator: Any, X: Any, **options: Any) -> T:
+    """Return `compute(check_features(...))`, without first scanning X for NaN and infinity.
+
+    That scan takes as long as a product. `compute` must be safe on such values, and raise
+    ValueError when they show in its result.
+    """
+    X = check_features(estimator, X, scan=False, **options)
+    try:
+        return compute(X)
+    except ValueError as error:
+        failure = error
+    assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+    raise failure
 
 
 def check_matrix(
@@ -73,7 +97,7 @@ def check_matrix(
 ) -> Any:
     """Check a matrix that is not an estimator's X, in the way of `check_features`."""
     numbers = matrix if type(matrix) is np.ndarray else frame_numbers(matrix)
-    plain = _plain(numbers, dtypes, order, allow_nan, min_rows)
+    plain = _plain(numbers, dtypes, order, lambda values: _is_finite(values, allow_nan), min_rows)
     if plain is not None:
         return plain
     matrix = _screened(matrix, name)
@@ -121,7 +145,7 @@ def _listed(rows: list[Any]) -> np.ndarray | None:
 
 
 def _plain(
-    X: Any, dtypes: tuple[type, ...], order: Order, allow_nan: bool, min_rows: int
+    X: Any, dtypes: tuple[type, ...], order: Order, is_clean: Scan, min_rows: int
 ) -> np.ndarray | None:
     """Return X converted, if it is a plain array with nothing to complain of."""
     if not is_plain(X, 2, "biuf") or X.shape[0] < min_rows or X.shape[1] == 0:
@@ -134,17 +158,17 @@ def _plain(
         with np.errstate(over="ignore"):
             X = laid_out(X, dtype, order)
     X = laid_out(X, dtype, order)
-    return X if _is_finite(X.ravel("K"), allow_nan) else None
+    return X if is_clean(X.ravel("K")) else None
 
 
-def _plain_csr(X: Any, dtypes: tuple[type, ...], allow_nan: bool, min_rows: int, sort: bool) -> Any:
+def _plain_csr(X: Any, dtypes: tuple[type, ...], is_clean: Scan, min_rows: int, sort: bool) -> Any:
     """Return X in canonical form, if it is a CSR matrix with nothing to complain of."""
     if X.format != "csr" or X.ndim != 2 or X.dtype not in dtypes:
         return None
     if X.shape[0] < min_rows or X.shape[1] == 0:
         return None
     X = _normalised(_screened(X, "X"), "X", None, sort)
-    return X if _is_finite(X.data, allow_nan) else None
+    return X if is_clean(X.data) else None
 
 
 def laid_out(X: np.ndarray, dtype: DTypeLike, order: Order = "C") -> np.ndarray:

@@ -265,3 +265,20 @@ def test_class_weights_count_weighted_rows():
     assert class_weights({"b": 5}, labels, weights).tolist() == [1, 5, 1]
     with pytest.raises(ValueError, match="not negative"):
         class_weights({"b": -1}, labels, weights)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
+def test_one_pass_names_the_value_that_spoilt_a_result(form):
+    def total(X):
+        if not X.sum() < 100:
+            raise ValueError("too much")
+        return X.sum()
+
+    def run(value):
+        X = form([[1.0, value]])
+        return inputs.in_one_pass(total, BaseEstimator(), X, reset=True, accept_sparse=True)
+
+    assert run(2) == 3
+    for value, message in (np.nan, "contains NaN"), (np.inf, "infinity"), (100, "too much"):
+        with pytest.raises(ValueError, match=message):
+            run(value)
