@@ -2,23 +2,26 @@
 
 Stored models must open in every later release, so the state names no private module: a public
 class goes by its public path, and any other by its key in `RECORDS`. To change what a class
-stores, raise `FORMAT` and convert older states in `Stored.__setstate__`.
+stores, raise `FORMAT` and convert older states in `Stored.__setstate__`. Format 2 only adds
+forms, so a state of format 1 needs no conversion.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-FORMAT = 1
+FORMAT = 2
 
 # The private classes that fitted state may hold, and where each lives now. Keys never change.
 RECORDS: dict[str, str] = {
     "neighbors.Index": "fastml._algorithms.neighbors.index.Index",
     "neighbors.Metric": "fastml._algorithms.neighbors.metric.Metric",
     "tree.Members": "fastml._algorithms.tree.quantiles.Members",
+    "tree.PackedMembers": "fastml._algorithms.tree.member_packing.PackedMembers",
     "tree.Tree": "fastml._algorithms.tree.structure.Tree",
     "tree.Trees": "fastml._algorithms.tree.store.Trees",
 }
@@ -48,14 +51,24 @@ class Stored:
         """Return the model that a file holds in the place of this one."""
         return self
 
+    def _packed(self) -> dict[str, Any]:
+        """Return smaller forms of some fitted attributes, to be stored in their place."""
+        return {}
+
+    def _unpack(self) -> None:
+        """Undo `_packed` in a state that has just come back, and is not yet checked."""
+
     def __getstate__(self) -> dict[str, Any]:
-        _verify(self, "cannot be stored, since its fitted attributes were changed")
-        return {"format": FORMAT, "attributes": _flattened(vars(self))}
+        with blaming(self, "cannot be stored, since its fitted attributes were changed"):
+            _verify(self)
+        return {"format": FORMAT, "attributes": _flattened(vars(self) | self._packed())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["format"])
         vars(self).update(_rebuilt(state["attributes"]))
-        _verify(self, "is damaged")
+        with blaming(self, "is damaged"):
+            self._unpack()
+            _verify(self)
 
 
 def check_format(version: int) -> None:
@@ -72,13 +85,19 @@ def is_ours(kind: type) -> bool:
     return kind.__module__.startswith("fastml.")
 
 
-def _verify(model: Stored, complaint: str) -> None:
+def _verify(model: Stored) -> None:
     kind = type(model)
+    if is_ours(kind) and kind._has_state(model):
+        kind._check_state(model)
+
+
+@contextmanager
+def blaming(model: Stored, complaint: str) -> Iterator[None]:
+    """Turn whatever a malformed state raises into a ModelError that names the model."""
     try:
-        if is_ours(kind) and kind._has_state(model):
-            kind._check_state(model)
+        yield
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ModelError(f"This {kind.__name__} {complaint}: {error}.") from error
+        raise ModelError(f"This {type(model).__name__} {complaint}: {error}.") from error
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:

@@ -72,7 +72,7 @@ class _DaskForest(DaskEstimator):
         self._sample_, self._max_features_ = None, groves[0]._max_features_
         self.estimator_ = groves[0].estimator_
         if not is_classifier(self):
-            members = [grove._members_ for grove in groves]
+            members = [grove._members for grove in groves]
             self._members_ = _all_members(members) if self.store_targets else None
 
     def _plan_groves(self: Any, blocks: Blocks, survey: _Survey) -> list[Any]:

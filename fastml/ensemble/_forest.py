@@ -1,6 +1,6 @@
 """What all forests share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
@@ -10,10 +10,12 @@ from scipy import sparse
 
 from fastml._algorithms.tree.forest import grow_forest, out_of_bag
 from fastml._algorithms.tree.nodes import expand, importances, normalised
+from fastml._algorithms.tree.packing import is_bulky, packed_trees, unpacked_trees
 from fastml._algorithms.tree.paths import path_parts
 from fastml._algorithms.tree.predict import leaf_nodes
-from fastml._algorithms.tree.problem import Bootstrap, Problem
+from fastml._algorithms.tree.problem import Bootstrap, Draws, Problem
 from fastml._algorithms.tree.quantiles import Members
+from fastml._algorithms.tree.squeeze import restored, squeezed
 from fastml._algorithms.tree.store import Trees, form_of, join, offsets_of
 from fastml._algorithms.tree.structure import Tree
 from fastml._protocol.distances import as_graph
@@ -130,19 +132,20 @@ class Forest(MetaEstimatorMixin, TreeModel):
     def _keep_members(self, members: Members | None, y: Any, weights: Any, *, is_new: bool) -> None:
         """Store the rows in the leaves of new trees, if this forest has a use for them."""
 
-    def _counts(self) -> Iterator[np.ndarray]:
-        """Yield for each tree how often it drew each row of the last fit."""
+    def _draws(self) -> Draws:
+        """Return what tells how often a tree drew each row of the last fit."""
         if self._sample_ is None:
             raise AttributeError("A forest that was grown on Dask does not list its trees' rows.")
         n_rows, n_draws, weights = self._sample_
+        if not n_draws:
+            return lambda _: np.ones(n_rows, np.int32)
         bootstrap, rows = Bootstrap(n_draws, weights), np.arange(n_rows)
-        for seed in self._seeds_[:, None]:
-            yield bootstrap.counts(seed, rows)[0] if n_draws else np.ones(n_rows, np.int32)
+        return lambda tree: bootstrap.counts(self._seeds_[tree : tree + 1], rows)[0]
 
     def _score_out_of_bag(self, X: Any, y: np.ndarray) -> None:
         if self._sample_ is None or self._sample_[0] != len(y):
             raise ValueError("oob_score needs the rows that the trees were grown on.")
-        means, n_judges = out_of_bag(self._trees_, X, self._counts())
+        means, n_judges = out_of_bag(self._trees_, X, self._draws())
         if not n_judges.all():
             warn(
                 "Some inputs do not have OOB scores, since every tree drew them; oob_score_ leaves "
@@ -198,7 +201,8 @@ class Forest(MetaEstimatorMixin, TreeModel):
     @fitted
     def estimators_samples_(self) -> list[np.ndarray]:
         """For each tree, the rows that it drew, in ascending order."""
-        return [np.arange(len(counts), dtype=np.int32).repeat(counts) for counts in self._counts()]
+        each = map(self._draws(), range(len(self._trees_)))
+        return [np.arange(len(counts), dtype=np.int32).repeat(counts) for counts in each]
 
     @property
     @fitted
@@ -234,6 +238,22 @@ class Forest(MetaEstimatorMixin, TreeModel):
 
     def __bool__(self) -> bool:
         return True
+
+    def _packed(self, **packed: Any) -> dict[str, Any]:
+        """Pack only as much as a small file needs, since a memory map can share the rest."""
+        if "_trees_" in vars(self):
+            if (sample := self._sample_) and sample[2] is not None:
+                packed["_sample_"] = sample[0], sample[1], squeezed(sample[2])
+            if is_bulky(self._trees_, vars(self) | packed):
+                packed["_trees_"] = packed_trees(self._trees_)
+        return packed
+
+    def _unpack(self) -> None:
+        state = vars(self)
+        if isinstance(state.get("_trees_"), dict):
+            self._trees_ = unpacked_trees(state["_trees_"])
+        if (sample := state.get("_sample_")) and isinstance(sample[2], tuple):
+            self._sample_ = sample[0], sample[1], restored(sample[2])
 
     def _check_state(self) -> None:
         super()._check_state()

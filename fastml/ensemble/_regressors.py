@@ -1,16 +1,29 @@
 """Forests of regression trees."""
 
-from typing import Any
+from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fastml._algorithms.tree.member_packing import (
+    PackedMembers,
+    packed_members,
+    toggle_means,
+    unpacked_members,
+)
+from fastml._algorithms.tree.packing import is_bulky, packed_trees
 from fastml._algorithms.tree.quantiles import Members, extend_members, quantiles_of
+from fastml._algorithms.tree.squeeze import bytes_in
 from fastml._protocol.estimator import fitted
 from fastml._protocol.parameters import BOOLEAN
 from fastml._protocol.state import require, require_array, require_indices
+from fastml._protocol.stored import blaming
 from fastml._protocol.trees import COUNTS, REGRESSOR_RULES, r2_score
 from fastml.ensemble._forest import FOREST_RULES, Forest
 from fastml.tree import DecisionTreeRegressor, TreeRegressorModel
+
+# Only quantiles read the members, so a loaded forest unpacks them when it is first asked for some.
+_OPENED: "WeakKeyDictionary[PackedMembers, Members]" = WeakKeyDictionary()
 
 
 class ForestRegressor(TreeRegressorModel, Forest):
@@ -21,7 +34,15 @@ class ForestRegressor(TreeRegressorModel, Forest):
 
     @property
     def _members(self) -> Members | None:
-        return self._members_
+        packed = self._members_
+        if not isinstance(packed, PackedMembers):
+            return packed
+        if packed not in _OPENED:
+            with blaming(self, "is damaged"):
+                members = unpacked_members(self._trees_, packed, self._sample_ and self._draws())
+                self._require_members(members)
+            _OPENED[packed] = members
+        return _OPENED[packed]
 
     def _keep_members(self, members: Members | None, y: Any, weights: Any, *, is_new: bool) -> None:
         if members is not None:
@@ -31,7 +52,7 @@ class ForestRegressor(TreeRegressorModel, Forest):
             if not is_new:
                 earlier = self._members
                 members = earlier and extend_members(earlier, members)
-        self._members_: Members | None = members
+        self._members_: Members | PackedMembers | None = members
 
     def _keep_out_of_bag(self, means: np.ndarray) -> tuple[np.ndarray, Any]:
         self.oob_prediction_ = means if means.shape[1] > 1 else means[:, 0]
@@ -61,18 +82,42 @@ class ForestRegressor(TreeRegressorModel, Forest):
         found = found if wanted.ndim else found[:, 0]
         return found if self.n_outputs_ > 1 else found[..., 0]
 
+    def _packed(self, **packed: Any) -> dict[str, Any]:
+        if (members := vars(self).get("_members_")) is None:
+            return super()._packed()
+        trees, sample = self._trees_, self._sample_
+        if isinstance(members, Members) and is_bulky(trees, vars(self)):
+            draws = self._draws() if sample and sample[0] == len(members.targets) else None
+            members = packed_members(trees, members, draws)
+        packed = super()._packed(_members_=members)
+        # The last resort, since loading must then unpack the members.
+        gains_much = trees.inner is None and bytes_in(trees.values) > bytes_in(members)
+        if gains_much and is_bulky(trees, vars(self) | packed):
+            toggled = toggle_means(trees, cast(Members, self._members))
+            packed |= {"_trees_": packed_trees(toggled), "_lacks_means_": True}
+        return packed
+
+    def _unpack(self) -> None:
+        super()._unpack()
+        if self.__dict__.pop("_lacks_means_", False):
+            self._check_state()
+            self._trees_ = toggle_means(self._trees_, cast(Members, self._members))
+
     def _check_state(self) -> None:
         super()._check_state()
-        if self._members_ is not None:
-            require(type(self._members_) is Members, "the members are fastml's")
-            counts, rows, targets, weights = self._members_
-            require_array("the leaves' counts", counts, COUNTS, len(self._trees_.sizes))
-            require_array("the members", rows, COUNTS, int(counts.sum()))
-            require_array("the targets", targets, np.float64, None, self.n_outputs_)
-            require_indices("the members", rows, 0, len(targets))
-            require_array("their weights", weights, np.float64, len(weights) and len(targets))
-            is_positive = not len(weights) or (np.isfinite(weights).all() and weights[rows].all())
-            require(is_positive and (weights >= 0).all(), "members have weight")
+        if not isinstance(self._members_, PackedMembers | None):
+            self._require_members(self._members_)
+
+    def _require_members(self, members: Members) -> None:
+        require(type(members) is Members, "the members are fastml's")
+        counts, rows, targets, weights = members
+        require_array("the leaves' counts", counts, COUNTS, len(self._trees_.sizes))
+        require_array("the members", rows, COUNTS, int(counts.sum()))
+        require_array("the targets", targets, np.float64, None, self.n_outputs_)
+        require_indices("the members", rows, 0, len(targets))
+        require_array("their weights", weights, np.float64, len(weights) and len(targets))
+        is_positive = not len(weights) or (np.isfinite(weights).all() and weights[rows].all())
+        require(is_positive and (weights >= 0).all(), "members have weight")
 
 
 class RandomForestRegressor(ForestRegressor):
@@ -86,7 +131,7 @@ class RandomForestRegressor(ForestRegressor):
         How many features to draw for each node; all by default.
     store_targets : bool, default=True
         Whether to keep the training targets in leaves that hold different ones, which
-        `predict_quantiles` needs. With large leaves they are most of the model's size.
+        `predict_quantiles` needs. With very large leaves they are most of the model's size.
     n_estimators, bootstrap, max_samples : see `RandomForestClassifier`
         The trees, and what each sees.
     oob_score, n_jobs, random_state, verbose, warm_start : see `RandomForestClassifier`

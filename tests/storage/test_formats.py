@@ -11,14 +11,7 @@ from numpy.testing import assert_allclose
 import fastml
 from fastml._protocol.stored import FORMAT, Stored
 from tests.contract.catalogue import PUBLIC
-from tests.storage.fixtures import ARCHIVES, as_fitted, flat_answers, stored_classes
-
-
-def stored_models():
-    for version in range(1, FORMAT + 1):
-        with ZipFile(ARCHIVES / f"{version}.zip") as archive:
-            files = [name for name in archive.namelist() if name.endswith(".fastml")]
-        yield from ((version, name.removesuffix(".fastml")) for name in files)
+from tests.storage.fixtures import ARCHIVES, as_fitted, flat_answers, stored_classes, stored_models
 
 
 @pytest.mark.parametrize(("version", "name"), list(stored_models()))
@@ -36,7 +29,7 @@ def test_a_stored_model_answers_as_it_did(version, name, tmp_path):
             assert_allclose(found[key], expected[key], rtol=1e-4, atol=1e-5, err_msg=key)
 
 
-def test_every_class_has_a_model_in_the_current_format():
+def test_every_class_and_format_has_a_stored_model():
     storable = {k.__name__ for k in PUBLIC.values() if inspect.isclass(k) and issubclass(k, Stored)}
-    with ZipFile(ARCHIVES / f"{FORMAT}.zip") as archive:
-        assert storable - stored_classes(archive) == set(), "run python -m tests.storage.fixtures"
+    assert storable - stored_classes() == set(), "run python -m tests.storage.fixtures"
+    assert {version for version, _ in stored_models()} == set(range(1, FORMAT + 1))

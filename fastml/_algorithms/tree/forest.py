@@ -1,13 +1,13 @@
 """Growing many trees on one problem, and judging them on the rows that they did not see."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastml._algorithms.tree.grow import Grower
 from fastml._algorithms.tree.predict import summed_values
-from fastml._algorithms.tree.problem import Problem
+from fastml._algorithms.tree.problem import Draws, Problem
 from fastml._algorithms.tree.quantiles import Members, join_members, members_of
 from fastml._algorithms.tree.store import Trees, join
 from fastml._runtime.pool import available_threads, run_tasks
@@ -43,11 +43,11 @@ def grow_forest(
     return join(trees), join_members(members) if keeps_members else None
 
 
-def out_of_bag(trees: Trees, X: Any, counts: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def out_of_bag(trees: Trees, X: Any, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's mean prediction by the trees that did not draw it, and their number."""
     sums, n_judges = np.zeros((X.shape[0], sum(trees.widths))), np.zeros(X.shape[0], np.int64)
-    for tree, drawn in enumerate(counts):
-        rows = np.flatnonzero(drawn == 0)
+    for tree in range(len(trees)):
+        rows = np.flatnonzero(draws(tree) == 0)
         if len(rows):
             sums[rows] += summed_values(trees[tree : tree + 1], X[rows])
             n_judges[rows] += 1

@@ -1,6 +1,7 @@
 """What trees are asked to learn, prepared once for all of them."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from fastml._runtime.memory import require_memory
 
 CLASS_CRITERIA = "gini", "entropy"
 _DRAWS_AT_ONCE = 20_000_000
+
+Draws = Callable[[int], np.ndarray]  # how often the tree of this number drew each row
 
 
 class Settings(NamedTuple):

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fastml._algorithms.tree.builder import Batch
 from fastml._algorithms.tree.predict import leaf_numbers
-from fastml._algorithms.tree.store import Trees, compact, offsets_of
+from fastml._algorithms.tree.store import Trees, compact, offsets_of, ranges
 from fastml._runtime.pool import run_blocks
 
 _ROUNDING = 1e-9  # a share of the weight this close to a quantile reaches it
@@ -34,16 +34,10 @@ def members_of(trees: Trees, batch: Batch, weights: np.ndarray) -> Members:
     starts = (
         offsets_of(sizes)[leaves] - offsets_of(batch.n_held)[owners] + owners * weights.shape[1]
     )
-    rows, counts = batch.growth.rows[_ranges(starts, sizes[leaves])], trees.sizes
+    rows, counts = batch.growth.rows[ranges(starts, sizes[leaves])], trees.sizes
     if weights.dtype.kind == "i":
         rows, counts = rows.repeat(weights[owners.repeat(sizes[leaves]), rows]), trees.weights
     return Members(compact(counts * is_mixed), compact(rows), np.empty((0, 0)), np.empty(0))
-
-
-def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return the integers of several ranges, one after another."""
-    offsets = offsets_of(sizes)
-    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
 
 
 def join_members(parts: Sequence[Members]) -> Members:
@@ -82,7 +76,7 @@ def quantiles_of(trees: Trees, members: Members, X: Any, quantiles: np.ndarray) 
             (np.ones(len(leaves)), visits, np.arange(stop - start + 1) * len(trees))
         )
         counts = members.counts[visited].astype(np.int64)
-        rows, sizes = members.rows[_ranges(begins[visited], counts)], np.maximum(counts, 1)
+        rows, sizes = members.rows[ranges(begins[visited], counts)], np.maximum(counts, 1)
         is_member, edges = (counts > 0).repeat(sizes), offsets_of(sizes)
         targets, shares = trees.values[visited].repeat(sizes, axis=0), np.ones(len(is_member))
         targets[is_member] = members.targets[rows]

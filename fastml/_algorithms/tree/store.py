@@ -108,6 +108,12 @@ def offsets_of(lengths: Any) -> np.ndarray:
     return offsets
 
 
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the integers of several ranges, one after another."""
+    offsets = offsets_of(sizes)
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
+
+
 def compact(numbers: np.ndarray) -> np.ndarray:
     """Return a copy of non-negative numbers, in the smallest type that holds them exactly."""
     if (most := numbers.max(initial=0)) < 2**32:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._kernels.tree.records import LEFT, RIGHT
+from fastml._kernels.tree.records import LEFT, RIGHT, as_int
 from fastml._runtime.jit import inline, kernel
 
 
@@ -35,6 +35,57 @@ def number_nodes(
         if split != stop or n_leaves != stop - first + 1:
             return False
     return True
+
+
+@kernel
+def link_splits(forks: np.ndarray, stack: np.ndarray, links: np.ndarray) -> None:
+    """Link the splits of a forest, given in bits 0 and 1 whether the left and right child split."""
+    depth = n_leaves = 0
+    for split in range(forks.size):
+        stack[depth] = parent = split
+        side, depth = 0, depth + 1
+        while not forks[parent] >> side & 1:
+            links[parent, LEFT + side], n_leaves = ~n_leaves, n_leaves + 1
+            if depth == 0:
+                n_leaves = 0  # the tree is complete
+                break
+            parent, side, depth = stack[depth - 1], 1, depth - 1
+        else:
+            links[parent, LEFT + side] = split + 1 - parent
+
+
+@inline
+def _outermost(links: np.ndarray, split: int, step: int, then: int) -> int:
+    """Return the leaf that is reached by one step to the side `step`, and the rest to `then`."""
+    side = as_int(step)
+    while links[split, side] > 0:
+        split, side = split + links[split, side], then
+    return ~links[split, side]
+
+
+@kernel
+def confine_rows(
+    links: np.ndarray,
+    splits: np.ndarray,
+    first_leaves: np.ndarray,
+    limits: np.ndarray,
+    are_sets: bool,
+    begins: np.ndarray,
+    rows: np.ndarray,
+    bounds: np.ndarray,
+) -> None:
+    """Bring bounds[row, side] down to limits[turn, side] for the rows on that side of splits[turn].
+
+    Sets, held in bits, are intersected. A leaf holds rows[begins[leaf]:begins[leaf + 1]], and the
+    leaves of a split's tree start at first_leaves[turn].
+    """
+    for turn in range(splits.size):
+        for side in range(2):
+            first = first_leaves[turn] + _outermost(links, splits[turn], LEFT + side, LEFT)
+            last = first_leaves[turn] + _outermost(links, splits[turn], LEFT + side, RIGHT)
+            for j in range(begins[first], begins[last + 1]):
+                bound, limit = bounds[rows[j], side], limits[turn, side]
+                bounds[rows[j], side] = bound & limit if are_sets else min(bound, limit)
 
 
 @kernel

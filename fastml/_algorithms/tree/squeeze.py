@@ -1,0 +1,69 @@
+"""Lossless compression of arrays. What `restored` reads is part of the stored format."""
+
+import zlib
+from dataclasses import is_dataclass
+from typing import Any
+
+import numpy as np
+
+from fastml._algorithms.tree.store import compact
+from fastml._runtime.pool import run_tasks
+
+_CHUNK = 1 << 18  # numbers
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+
+# The dtype, the shape and the deflated chunks; or the distinct lines and which of them each is.
+Squeezed = tuple[Any, ...]
+
+
+def squeezed(array: np.ndarray) -> Squeezed:
+    """Return an array in few bytes. Lines of floats that often repeat are listed once."""
+    if array.dtype == np.float64 and array.size:
+        bits = np.ascontiguousarray(array).view(np.uint64).reshape(len(array), -1)
+        keys = (bits ^ bits >> 32) @ np.full(bits.shape[1], _SCATTER).cumprod()
+        distinct, places = np.unique(keys, return_inverse=True)
+        examples = np.empty(len(distinct), np.intp)
+        examples[places] = np.arange(len(array))
+        is_worthwhile = (len(array) - len(distinct)) * bits[0].nbytes > 3 * len(array)
+        if is_worthwhile and np.array_equal(bits[examples[places]], bits):
+            return _deflated(array[examples]), _deflated(compact(places))
+    return _deflated(array)
+
+
+def _deflated(array: np.ndarray) -> Squeezed:
+    """Give each byte of the numbers a Huffman code of its own: the high ones vary little."""
+    numbers = array.ravel().view(np.uint8).reshape(-1, array.itemsize)
+
+    def deflate(chunk: int) -> np.ndarray:
+        coder = zlib.compressobj(strategy=zlib.Z_RLE)
+        planes = numbers[chunk * _CHUNK :][:_CHUNK].T
+        parts = [coder.compress(plane.tobytes()) + coder.flush(zlib.Z_BLOCK) for plane in planes]
+        return np.frombuffer(b"".join([*parts, coder.flush()]), np.uint8)
+
+    return array.dtype.str, array.shape, run_tasks(deflate, -(-array.size // _CHUNK))
+
+
+def restored(form: Squeezed) -> np.ndarray:
+    """Return the array that was `squeezed`."""
+    if len(form) == 2:
+        return restored(form[0])[restored(form[1])]
+    dtype, shape, chunks = np.dtype(form[0]), *form[1:]
+
+    def inflate(chunk: int) -> np.ndarray:
+        try:
+            planes = np.frombuffer(zlib.decompress(chunks[chunk]), np.uint8)
+        except zlib.error as error:
+            raise ValueError(f"a packed array cannot be read ({error})") from error
+        return np.stack(list(planes.reshape(dtype.itemsize, -1)), axis=1).view(dtype).ravel()
+
+    parts = [np.empty(0, dtype), *run_tasks(inflate, len(chunks))]
+    return np.concatenate(parts, dtype=dtype.newbyteorder("=")).reshape(shape)
+
+
+def bytes_in(value: Any) -> int:
+    """Return the size of all the arrays in a record or container."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    value = vars(value) if is_dataclass(value) else value
+    value = list(value.values()) if isinstance(value, dict) else value
+    return sum(map(bytes_in, value)) if isinstance(value, list | tuple) else 0
