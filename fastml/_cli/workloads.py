@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import pickle
 import warnings
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -137,6 +138,12 @@ def _trees(kind: type[Estimator]) -> None:
         kind(monotonic_cst=[1, 0, 0, 0]).fit(X, y % 2)
 
 
+def _forests(kind: type[Estimator]) -> None:
+    _exercise(kind)
+    for X, y in _tables(_SMALL, takes_sparse=False):  # large leaves are packed for storing
+        pickle.loads(pickle.dumps(kind(9, max_depth=1).fit(X, y + X[:, 1]))).predict_quantiles(X)
+
+
 def _factors(kind: type[Estimator]) -> None:
     _exercise(kind)
     for X, _ in _tables(_SMALL, takes_sparse=False):
@@ -202,6 +209,7 @@ _JOBS: dict[str, Callable[[Any], None]] = {
     "KMeans": _centres,
     "MarkovChain": _chain,
     "NMF": _factors,
+    "RandomForestRegressor": _forests,
     "all_pairs": _words,
     "association_rules": _baskets,
     "pagerank": _graphs,
