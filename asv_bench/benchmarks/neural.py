@@ -55,16 +55,22 @@ class MLPPredict(MLPFitImages):
         return np.mean(labels == self.y)
 
 
-def torch_epoch(images, labels):
-    """Train ConvNetClassifier's default network for one epoch; return the mean loss."""
-    nn, as_tensor = find("torch.nn"), find("torch.as_tensor")
+def torch_convnet(side):
+    """Return ConvNetClassifier's default network."""
+    nn = find("torch.nn")
     find("torch.manual_seed")(0)
-    network = nn.Sequential(
+    return nn.Sequential(
         *(nn.Conv2d(1, 32, 3, padding=1), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
         *(nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
-        *(nn.Dropout(0.25), nn.Flatten(), nn.Linear(64 * (images.shape[1] // 4) ** 2, 128)),
+        *(nn.Dropout(0.25), nn.Flatten(), nn.Linear(64 * (side // 4) ** 2, 128)),
         *(nn.ReLU(inplace=True), nn.Linear(128, 10)),
     ).to(memory_format=find("torch.channels_last"))  # its faster layout on a CPU
+
+
+def torch_epoch(images, labels):
+    """Train that network for one epoch; return the mean loss."""
+    nn, as_tensor = find("torch.nn"), find("torch.as_tensor")
+    network = torch_convnet(images.shape[1])
     optimiser = find("torch.optim.Adam")(network.parameters(), lr=0.002, fused=True)
     images, labels, total = as_tensor(images)[:, None], as_tensor(labels), 0.0
     for batch in find("torch.randperm")(len(labels)).split(64):
