@@ -22,6 +22,7 @@ from fastml._algorithms.svm.committee import Committee
 from fastml._algorithms.svm.dual import UNLIMITED, Problem, Settings
 from fastml._algorithms.svm.linear import hyperplanes, linear_sums
 from fastml._algorithms.svm.problems import Machines, solve_one
+from fastml._algorithms.svm.vast import shrink
 from fastml._protocol.distances import as_graph
 from fastml._protocol.estimator import warn_not_converged
 from fastml._protocol.kernels import KERNEL_RULES, KernelEstimator
@@ -42,7 +43,7 @@ MACHINE_RULES = {
 
 
 class Training(NamedTuple):
-    """A fit in progress. The kernel matrix is that of `centred`, which is X - origin.
+    """A fit in progress. The kernel matrix is that of `centred`, which is X - origin, shrunk.
 
     Only the linear kernel needs an origin here: its machines are the same from any one.
     """
@@ -83,7 +84,10 @@ class KernelMachine(KernelEstimator):
         return self._coef_
 
     @contextmanager
-    def _training(self, X: Any, weights: np.ndarray) -> Iterator[Training]:
+    def _training(
+        self, X: Any, weights: np.ndarray, softness: float | None = None
+    ) -> Iterator[Training]:
+        """Set up a fit. `softness` is as for `shrink`, for machines whose weights sum to zero."""
         kernel = fit_kernel(self, X, weights)
         self._kernel_ = kernel._asdict()
         self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
@@ -93,6 +97,8 @@ class KernelMachine(KernelEstimator):
         cache_bytes = min(float(self.cache_size) * 2**20, memory_limit() / 2)
         settings = Settings(float(self.tol), max_iter, self.shrinking, cache_bytes)
         matrix = Matrix.of(gram(kernel, centred))
+        if kernel.name == "linear" and softness is not None:
+            centred, matrix = shrink(centred, matrix, softness)
         with progress_bar(self.verbose, type(self).__name__, None, "step") as advance:
             yield Training(X, centred, origin, matrix, settings, advance)
 
@@ -113,7 +119,9 @@ class KernelMachine(KernelEstimator):
         self.support_vectors_ = self._kept_rows(X, support)
         self.dual_coef_ = held(coefficients)
         if self.kernel == "linear":
-            coef, shifts = hyperplanes(committee, training.centred, training.origin, weight_sum)
+            normals = committee.normals(training.centred[support]).reshape(-1, X.shape[1])
+            vast = training.matrix.vast, machines.offsets
+            coef, shifts = hyperplanes(normals, training.origin, weight_sum, *vast)
             self._coef_, self.intercept_ = held(coef), self.intercept_ + shifts
         n_steps = machines.n_steps
         self.n_iter_ = int(n_steps[0]) if codes is None else n_steps.astype(np.int32)

@@ -156,7 +156,7 @@ class SVC(ClassifierMixin, KernelMachine):
                 f"got {n_present} class with a positive weight."
             )
 
-        with self._training(X, weights) as training:
+        with self._training(X, weights, 1 / costs[costs > 0].mean()) as training:
             n_machines = len(class_pairs(len(members))) * (
                 1 + calibration.FOLDS * _is_calibrated(self)
             )

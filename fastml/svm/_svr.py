@@ -106,8 +106,10 @@ class SVR(RegressorMixin, KernelMachine):
         y, weights = check_targets(y, count_rows(X)), check_weights(sample_weight, count_rows(X))
         # A target far from zero would leave the solver few digits for its variation.
         level = y[weights.argmax()]
-        with self._training(X, weights) as training:
-            problem = regression(y - level, row_costs(self.C, weights), self.epsilon)
+        problem = regression(y - level, row_costs(self.C, weights), self.epsilon)
+        with self._training(
+            X, weights, abs(problem.targets).mean() / problem.high.mean()
+        ) as training:
             machines = training.solve(problem)
             is_far_off = machines.violations[0] > max(self.tol, 0.01 * np.ptp(problem.targets))
             if np.isinf(self.C) and is_far_off and machines.n_steps[0] != self.max_iter:

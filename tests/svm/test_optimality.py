@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml.svm import SVC, SVR, OneClassSVM
 from tests.reference.kernel_functions import (
+    dense,
     dual_objective,
     kernel_matrix,
     lone_weights,
@@ -185,10 +186,52 @@ def test_falling_short_warns_with_advice(options, advice, n_classes):
     assert (model.n_iter_ <= options.get("max_iter", 10_000)).all()
 
 
+def assert_no_duality_gap(model, X, targets, losses, epsilon=0.0):
+    """The weights must also add up to the normal, to the rounding of each column."""
+    weights, normal, centred = lone_weights(model, len(X)), dense(model.coef_)[0], X - X.mean(0)
+    assert (abs(weights @ centred - normal) <= (1e-11 * abs(weights) + 1e-15) @ abs(centred)).all()
+    gap = normal @ normal + losses.sum() - (targets @ weights - epsilon * abs(weights).sum())
+    assert abs(gap) < model.tol * 10
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", ["timestamp", "all vast", "outlier", "sharp step"])
+def test_linear_machines_are_exact_beside_vast_columns(form, kind):
+    X, target, y = noisy(300)
+    if kind == "outlier":
+        X[0, 0] = 1e8
+    elif kind == "sharp step":
+        y = (X[:, 0] > 0) & (X[:, 1] > -2.5)
+    if kind != "outlier":
+        X = X * ([3e7, 1e5, 1e6, 1e12] if kind == "all vast" else [3e7, 1, 1e4, 1]) + [
+            1.7e9,
+            0,
+            0,
+            0,
+        ]
+    signs, model = 2.0 * y - 1, SVC(kernel="linear").fit(form(X), y)
+    assert_no_duality_gap(model, X, signs, np.maximum(1 - signs * model.decision_function(X), 0))
+    model = SVR(kernel="linear").fit(form(X), target)
+    assert_no_duality_gap(
+        model, X, target, np.maximum(abs(model.predict(X) - target) - 0.1, 0), 0.1
+    )
+
+
+def test_probabilities_of_many_classes_beside_a_timestamp():
+    X, _, y = noisy(150, 3)
+    model = SVC(kernel="linear", probability=True, random_state=0, tol=1e-6)
+    found, expected = (
+        model.fit(rows, y).predict_proba(rows)
+        for rows in (X * [3e7, 1, 1, 1] + [1.7e9, 0, 0, 0], X * [300, 1, 1, 1])
+    )
+    assert_allclose(found, expected, atol=1e-3)
+    assert np.median(found.max(axis=1)) > 0.6
+
+
 def test_columns_beyond_float64s_reach_warn():
     X, _, y = noisy(100)
     with pytest.warns(ConvergenceWarning, match="StandardScaler"):
-        SVC(kernel="linear").fit(X * [1, 1e12, 1, 1], y)
+        SVC(kernel="poly", degree=1, gamma=1).fit(X * [1, 1e12, 1, 1], y)
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])

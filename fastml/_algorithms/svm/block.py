@@ -1,6 +1,6 @@
 """One block of the dual problem, solved on a cache of its own kernel rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,12 +36,23 @@ class Cache:
         return np.ndarray((size, size), dtype, self._bytes)
 
 
+class Vast(NamedTuple):
+    """Columns that a linear kernel has as `values`, in `shrunk`, which is (X - origin) / ratios."""
+
+    columns: np.ndarray
+    values: np.ndarray
+    shrunk: Any
+    origin: np.ndarray
+    ratios: np.ndarray
+
+
 class Matrix(NamedTuple):
     """A square kernel matrix, with what all of its machines need to know of it."""
 
     gram: Gram
     diagonal: np.ndarray
     single_errors: np.ndarray | None
+    vast: Vast | None = None
 
     @classmethod
     def of(cls, gram: Gram) -> "Matrix":

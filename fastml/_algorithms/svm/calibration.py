@@ -13,6 +13,7 @@ from fastml._runtime.progress import Advance
 FOLDS = 5
 _LOG_RANGE = 9.0  # of the temperature, either side of one
 _BISECTIONS = 16
+_BATCH_CELLS = 1 << 22
 
 
 def class_scores(committee: Committee, sums: np.ndarray) -> np.ndarray:
@@ -47,12 +48,14 @@ def held_out_scores(
     scores = np.zeros((codes.size, len(members)))
     for fold in range(min(FOLDS, order.size)):
         kept = [rows[folds[rows] != fold] for rows in members]
-        committee = Committee.of(train_pairs(matrix, kept, costs, settings, advance), codes)
-        held_out = np.flatnonzero(folds == fold)
-        for rows in np.array_split(
-            held_out, 1 + held_out.size * committee.intercepts.size // 2**22
-        ):
-            scores[rows] = class_scores(committee, committee.sums(matrix.gram, rows))
+        machines = train_pairs(matrix, kept, costs, settings, advance)
+        committee, held_out = Committee.of(machines, codes), np.flatnonzero(folds == fold)
+        n_batches = 1 + held_out.size * committee.intercepts.size // _BATCH_CELLS
+        for rows in np.array_split(held_out, n_batches):
+            sums = committee.sums(matrix.gram, rows)
+            if matrix.vast:
+                sums += np.einsum("ij,kj->ik", machines.offsets, matrix.vast.values[rows])
+            scores[rows] = class_scores(committee, sums)
     return scores
 
 

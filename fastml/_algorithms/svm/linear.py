@@ -5,41 +5,37 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.svm.committee import Committee
-from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.pool import run_blocks
+from fastml._algorithms.linear.design import linear_scores
+from fastml._algorithms.svm.block import Vast
+from fastml._algorithms.svm.vast import divide_columns
 
 _FEW_CELLS = 100_000  # making these dense is quicker than transposing the normals
 
 
 def hyperplanes(
-    committee: Committee, centred: Any, origin: np.ndarray, weight_sum: float
+    normals: Any, origin: np.ndarray, weight_sum: float, vast: Vast | None, offsets: np.ndarray
 ) -> tuple[Any, np.ndarray]:
     """Return the normals of machines trained on X - origin, and what to add to their intercepts.
 
-    Each machine's weights add up to `weight_sum`. The normals are sparse if X is.
+    `normals` are the weighted sums of the rows that the kernel had, and may be sparse. Each
+    machine's weights add up to `weight_sum`.
     """
-    normals = committee.normals(centred[committee.columns]).reshape(-1, centred.shape[1])
+    held = sparse.csr_array if sparse.issparse(normals) else np.asarray
+    if vast:
+        places = sparse.eye_array(origin.size, format="csr")[vast.columns]
+        normals = divide_columns(held(normals + held(offsets) @ places), vast.ratios)
+        origin = origin + vast.origin
     if weight_sum and origin.any():
         normals = normals + weight_sum * origin
-    if sparse.issparse(centred):
-        normals = sparse.csr_array(normals)
-        return normals, -(normals @ origin)
-    return normals, -np.einsum("ij,j->i", normals, origin)
+    normals = held(normals)
+    return normals, -linear_sums(normals, origin[None])[:, 0]
 
 
 def linear_sums(normals: Any, X: Any) -> np.ndarray:
     """Return normals @ X.T as a dense array."""
-    if sparse.issparse(normals) and X.shape[0] * X.shape[1] <= _FEW_CELLS:
+    if not sparse.issparse(normals):
+        return linear_scores(X, normals).T
+    if X.shape[0] * X.shape[1] <= _FEW_CELLS:
         return normals @ (X.toarray() if sparse.issparse(X) else X).T
-    if sparse.issparse(X) or sparse.issparse(normals):
-        sums = X @ normals.T
-        return (sums.toarray() if sparse.issparse(sums) else sums).T
-    sums = np.empty((len(normals), len(X)))
-
-    def multiply(start: int, stop: int) -> None:
-        sums[:, start:stop] = normals @ X[start:stop].T
-
-    with single_threaded_blas():
-        run_blocks(multiply, len(X), X.shape[1] * (len(normals) + 8) / 32)
-    return sums
+    sums = X @ normals.T
+    return (sums.toarray() if sparse.issparse(sums) else sums).T

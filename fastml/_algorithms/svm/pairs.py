@@ -6,9 +6,10 @@ from typing import TypeVar
 import numpy as np
 
 from fastml._algorithms.gram import StoredGram
+from fastml._algorithms.svm import vast
 from fastml._algorithms.svm.block import PADDING, Cache, Matrix
 from fastml._algorithms.svm.committee import class_pairs
-from fastml._algorithms.svm.dual import SAFETY, STINT, USUAL_BLOCK, Settings, Solver
+from fastml._algorithms.svm.dual import SAFETY, STINT, USUAL_BLOCK, Settings
 from fastml._algorithms.svm.problems import classification, no_machines
 from fastml._kernels.svm.pairs import Classes, Machines, Room, solve_pairs
 from fastml._runtime.memory import aligned_empty
@@ -29,7 +30,7 @@ def store_if_small(matrix: Matrix, n_machines: int, settings: Settings) -> tuple
     is_quick = n_machines > 1 and n_entries * (2 * gram.entry_ns + 1) < n_machines * _SOLVER_NS
     if isinstance(gram, StoredGram) or not is_quick or 16 * n_entries > settings.cache_bytes:
         return matrix, settings
-    stored = Matrix(StoredGram(gram.matrix()), matrix.diagonal, None)
+    stored = matrix._replace(gram=StoredGram(gram.matrix()), single_errors=None)
     return stored, settings._replace(cache_bytes=settings.cache_bytes - 8 * n_entries)
 
 
@@ -42,7 +43,7 @@ def train_pairs(
 ) -> Machines:
     """Return a machine for each of `class_pairs`, given each class's rows."""
     pairs, counts = class_pairs(len(members)), np.array([rows.size for rows in members])
-    machines = no_machines(len(members) - 1, costs.size, len(pairs))
+    machines = no_machines(matrix, len(members) - 1, len(pairs))
     sizes = np.maximum(-(-counts[pairs].sum(axis=1) // PADDING), 1) * PADDING
     # A machine's share of the cache shapes its blocks, so it must not depend on the threads.
     share = min(settings.cache_bytes / min(len(pairs), _CACHE_SHARES), 8.0 * sizes.max() ** 2)
@@ -62,12 +63,13 @@ def train_pairs(
     def solve_alone(number: int, cache: Cache) -> None:
         first, second = pairs[number].tolist()
         problem = classification(members[first], members[second], costs)
-        weights, *figures = Solver(matrix, problem, settings, cache, advance).solve()
+        solution, machines.offsets[number] = vast.solve(matrix, problem, settings, cache, advance)
+        weights, *figures = solution
         machines.coefficients[second - (second > first), members[first]] = weights[: counts[first]]
         machines.coefficients[first - (first > second), members[second]] = weights[counts[first] :]
         machines.intercepts[number], machines.violations[number], machines.n_steps[number] = figures
 
-    if isinstance(matrix.gram, StoredGram):
+    if isinstance(matrix.gram, StoredGram) and not matrix.vast:
         classes = Classes(np.concatenate(members), np.cumsum([0, *counts]), costs)
         problems, tol = (matrix.gram.values, classes, pairs), SAFETY * settings.tol
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastml._algorithms.svm.block import Cache, Matrix
-from fastml._algorithms.svm.dual import Problem, Settings, Solver
+from fastml._algorithms.svm.dual import Problem, Settings
+from fastml._algorithms.svm.vast import solve
 from fastml._kernels.svm.pairs import Machines
 from fastml._runtime.progress import Advance
 
@@ -32,16 +33,21 @@ def novelty(targets: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
     return Problem(rows, targets[rows], np.zeros(rows.size), high, 0.0, start)
 
 
-def no_machines(n_rivals: int, n_rows: int, n_machines: int) -> Machines:
+def no_machines(matrix: Matrix, n_rivals: int, n_machines: int) -> Machines:
     """Return room for machines, none of which is solved."""
-    violations, n_steps = np.full(n_machines, np.inf), np.zeros(n_machines, np.intp)
-    return Machines(np.zeros((n_rivals, n_rows)), np.zeros(n_machines), violations, n_steps)
+    return Machines(
+        coefficients=np.zeros((n_rivals, matrix.diagonal.size)),
+        intercepts=np.zeros(n_machines),
+        violations=np.full(n_machines, np.inf),
+        n_steps=np.zeros(n_machines, np.intp),
+        offsets=np.zeros((n_machines, matrix.vast.columns.size if matrix.vast else 0)),
+    )
 
 
 def solve_one(matrix: Matrix, problem: Problem, settings: Settings, advance: Advance) -> Machines:
     """Return the machine of a lone problem."""
-    solution = Solver(matrix, problem, settings, Cache(settings.cache_bytes), advance).solve()
-    machines = no_machines(1, matrix.diagonal.size, 1)
+    machines, cache = no_machines(matrix, 1, 1), Cache(settings.cache_bytes)
+    solution, machines.offsets[0] = solve(matrix, problem, settings, cache, advance)
     machines.coefficients[0, problem.rows] = solution.weights
     _, machines.intercepts[0], machines.violations[0], machines.n_steps[0] = solution
     return machines

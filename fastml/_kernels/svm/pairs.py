@@ -19,12 +19,16 @@ class Classes(NamedTuple):
 
 
 class Machines(NamedTuple):
-    """Solved machines. A row's weight against its r-th rival class is coefficients[r, row]."""
+    """Solved machines. A row's weight against its r-th rival class is coefficients[r, row].
+
+    `offsets` has each machine's further slope in each vast column, if there are any.
+    """
 
     coefficients: np.ndarray
     intercepts: np.ndarray
     violations: np.ndarray
     n_steps: np.ndarray
+    offsets: np.ndarray
 
 
 class Room(NamedTuple):

@@ -1,0 +1,123 @@
+"""Linear machines beside columns of vast scale, such as timestamps or incomes.
+
+Dot products of rows lose the other columns beside such a one, and leave the dual problem too
+ill-conditioned to solve. So the kernel gets it shrunk by a ratio r. That makes the penalty on its
+slope v too strong: v**2 / 2 for (v / r)**2 / 2. Centring the excess on the last solution's slope,
+again and again, is the proximal point method (Rockafellar, 1976), whose limit is exact.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastml._algorithms.gram import Kernel, gram, shifted
+from fastml._algorithms.svm.block import Cache, Matrix, Vast
+from fastml._algorithms.svm.dual import Problem, Settings, Solution, Solver
+from fastml._kernels.svm.smo import Box, judge
+from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.progress import Advance
+
+_VAST = 10.0  # a variance this many times that of a usual row
+_MOST_USUAL = 1e8  # a variance beyond which a column is never taken as the usual one
+_MOST_COLUMNS = 64
+_MOST_ROUNDS = 100
+_GROWTH = 3.0
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def shrink(X: Any, matrix: Matrix, softness: float) -> tuple[Any, Matrix]:
+    """Return X with any vast columns centred and shrunk, and its linear kernel's matrix.
+
+    `matrix` is that of X. `softness`, the targets' spread over C, is the least variance to shrink
+    to: with less, the penalty would outweigh the loss, and the rounds would creep.
+    """
+    n_rows, n_columns = X.shape
+    if sparse.issparse(X):
+        values = X.data.astype(np.float64, copy=False)
+        means, squares = (np.bincount(X.indices, x, n_columns) for x in (values, values**2))
+    else:
+        means, squares = X.sum(axis=0, dtype=float), np.einsum("ij,ij->j", X, X, dtype=float)
+    means = means / n_rows
+    variances = squares / n_rows - means**2
+    varying = np.sort(variances[variances > 1e-9 * means**2])
+    usual = varying[(varying.size - 1) // 4] if varying.size else 0
+    level = max(softness, varying.size * usual if usual < _MOST_USUAL else 0)
+    columns = np.flatnonzero(variances > _VAST * level)
+    if not (level and 0 < columns.size <= _MOST_COLUMNS and np.isfinite(squares).all()):
+        return X, matrix
+    origin, ratios = np.zeros(n_columns), np.ones(n_columns)
+    ratios[columns] = np.sqrt(variances[columns] / level)
+    values = X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]
+    origin[columns] = np.median(values, axis=0)
+    X = divide_columns(shifted(X, origin), ratios)
+    vast = Vast(columns, (values - origin[columns]) / ratios[columns], X, origin, ratios)
+    return X, _linear_matrix(X)._replace(vast=vast)
+
+
+def divide_columns(X: Any, divisors: np.ndarray) -> Any:
+    """Return a dense or CSR matrix with each column divided by its number."""
+    if not sparse.issparse(X):
+        return X / divisors
+    return sparse.csr_array((X.data / divisors[X.indices], X.indices, X.indptr), X.shape)
+
+
+def solve(
+    matrix: Matrix, problem: Problem, settings: Settings, cache: Cache, advance: Advance
+) -> tuple[Solution, np.ndarray]:
+    """Return the solution, and what its slopes in the vast columns add to the kernel's sums."""
+    if (vast := matrix.vast) is None:
+        return Solver(matrix, problem, settings, cache, advance).solve(), np.empty(0)
+    values, ratios = vast.values[problem.rows], vast.ratios[vast.columns]
+    box = Box(problem.low, problem.high, problem.epsilon)
+    found, working, rows = Solution(problem.start, 0.0, np.inf, 0), matrix, problem.rows
+    slopes, gains, before = np.zeros(ratios.size), np.ones(ratios.size), np.inf
+    with single_threaded_blas():
+        for _ in range(_MOST_ROUNDS):
+            offsets = slopes * (1 - (gains / ratios) ** 2)
+            targets, n_steps = problem.targets - values @ offsets, found.n_steps
+            near = problem._replace(rows=rows, targets=targets, start=found.weights)
+            rest = settings._replace(tol=settings.tol / 2, max_iter=settings.max_iter - n_steps)
+            found = Solver(working, near, rest, cache, advance).solve()
+            found = found._replace(n_steps=n_steps + found.n_steps)
+            pulls = found.weights @ values
+            slopes = offsets + gains**2 * pulls
+            excess = pulls - slopes / ratios**2  # zero at the optimum
+            if (weights := _balanced(box, found.weights, values, excess)) is not None:
+                offsets = slopes - weights @ values
+                sums = matrix.gram.product(weights, problem.rows, problem.rows) + values @ offsets
+                violation, intercept = judge(box, weights, problem.targets - sums)
+                if violation <= settings.tol:
+                    return Solution(weights, intercept, violation, found.n_steps), offsets
+            if found.violation > settings.tol:
+                break
+            # A slope creeps if its column matters on a finer scale than its spread: shrink it less.
+            sizes = abs(excess)
+            is_creeping = (sizes > before / 4) & (sizes > sizes.max() / 10) & (gains < ratios)
+            before = sizes
+            if is_creeping.any():
+                gains = np.minimum(np.where(is_creeping, _GROWTH * gains, gains), ratios)
+                divisors = np.ones(vast.ratios.size)
+                divisors[vast.columns] = 1 / gains
+                X = divide_columns(vast.shrunk[problem.rows], divisors)
+                working, rows = _linear_matrix(X), np.arange(len(values))
+        drift = np.ptp(values @ (gains**2 * excess))
+    return found._replace(violation=max(found.violation, drift)), slopes - pulls
+
+
+def _linear_matrix(X: Any) -> Matrix:
+    return Matrix.of(gram(Kernel("linear"), X))
+
+
+def _balanced(box: Box, weights: np.ndarray, values: np.ndarray, excess: Any) -> np.ndarray | None:
+    """Take `excess` off weights @ values by moving free weights, if they have the room."""
+    rooms = np.minimum(np.minimum(weights - box.low, box.high - weights), abs(weights))
+    free, wanted = np.flatnonzero(rooms), np.append(excess, 0)
+    terms = np.c_[values[free], np.ones(free.size)].T * rooms[free]
+    moves = np.linalg.lstsq(terms, wanted)[0]
+    rounding = 1e-14 * (abs(weights) @ abs(values)).max()
+    if abs(moves).max(initial=0) >= 1 or abs(terms @ moves - wanted).max() > rounding:
+        return None
+    weights = weights.copy()
+    weights[free] -= moves * rooms[free]
+    return weights
