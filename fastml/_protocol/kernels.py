@@ -10,7 +10,16 @@ from scipy import sparse
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import Estimator
 from fastml._protocol.inputs import check_features
-from fastml._protocol.parameters import CALLABLE, NONE, Rule, instance, integer, one_of, real
+from fastml._protocol.parameters import (
+    CALLABLE,
+    NONE,
+    POSITIVE,
+    Rule,
+    instance,
+    integer,
+    one_of,
+    real,
+)
 from fastml._protocol.state import require, require_array, require_csr
 
 _NAMES = "linear", "poly", "rbf", "sigmoid", "precomputed"
@@ -37,6 +46,7 @@ class KernelEstimator(Estimator):
 
     kernel: Any
     _kernel_: dict[str, Any]
+    _normals_: np.ndarray | None = None  # of a linear kernel; format 1 has them only in KernelRidge
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -86,6 +96,12 @@ class KernelEstimator(Estimator):
         else:
             require_array(name, rows, (np.float64, np.float32), n_rows, n_features)
 
+    def _check_normals(self, n_outputs: int) -> None:
+        """For `_check_state`: require the features' weights in each output, or None."""
+        if self._normals_ is not None:
+            shape = n_outputs, self.n_features_in_
+            require_array("the features' weights", self._normals_, np.float64, *shape)
+
 
 def _require_fields(kernel: Mapping[str, Any]) -> None:
     rules = {
@@ -98,6 +114,8 @@ def _require_fields(kernel: Mapping[str, Any]) -> None:
     require(kernel.keys() == {*rules, "origin"}, "the kernel has all its fields")
     for field, rule in rules.items():
         rule.check(f"the kernel's {field}", kernel[field])
+    if kernel["params"] is not None and not callable(kernel["name"]):
+        POSITIVE.check("the kernel's unit", kernel["params"]["unit"])
 
 
 def _check_precomputed(estimator: Any, X: Any, reset: bool) -> np.ndarray:

@@ -4,9 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._algorithms.gram import Gram, Kernel, count_rows, expand, fit_kernel, gram
-from fastml._algorithms.kernel_methods.components import Spectrum, kernel_spectrum, linear_spectrum
+from fastml._algorithms.gram import Kernel, count_rows, expand, fit_kernel, gram, shifted
+from fastml._algorithms.kernel_methods.components import kernel_spectrum
+from fastml._algorithms.kernel_methods.linear import linear_axes, suits_linear_axes
 from fastml._algorithms.kernel_methods.ridge import solve_ridge
+from fastml._algorithms.latent.products import project
 from fastml._protocol.ecosystem import (
     ClassNamePrefixFeaturesOutMixin,
     NotFittedError,
@@ -152,12 +154,22 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         if self.fit_inverse_transform and not is_table:
             raise ValueError("fit_inverse_transform needs dense rows, not a precomputed kernel.")
         kernel, n_rows = fit_kernel(self, X, may_shift=True), count_rows(X)
-        matrix = gram(kernel, X)
-        matrix.diagonal()  # raises if the values overflow
-        values, vectors, converged = self._spectrum(matrix, X)
+        k, seed = min(self.n_components or n_rows, n_rows), draw_seed(self.random_state)
+        if kernel.name == "linear" and suits_linear_axes(rows := shifted(X, kernel.origin), k):
+            k = k if self.n_components else min(X.shape)
+            (values, vectors, converged), self._normals_, mean = linear_axes(rows, k, seed)
+            origin = mean if kernel.origin is None else kernel.origin + mean
+            kernel, self._kernel_means_ = kernel._replace(origin=origin), np.zeros(n_rows)
+        else:
+            matrix = gram(kernel, X)
+            matrix.diagonal()  # raises if the values overflow
+            values, vectors, converged = kernel_spectrum(matrix, k, self.tol, self.max_iter, seed)
+            self._kernel_means_ = matrix.product(np.full(n_rows, 1 / n_rows))
         if not converged:
             warn_not_converged(self, "the eigenvectors were still changing. Raise max_iter or tol.")
         if self.remove_zero_eig or self.n_components is None:
+            if self._normals_ is not None:
+                self._normals_ = self._normals_[values > 0]
             values, vectors = values[values > 0], vectors.compress(values > 0, axis=1)
 
         # In float32 they would lose the lesser components, whose sums of kernel values cancel.
@@ -165,21 +177,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self._kernel_ = kernel._asdict()
         self.X_fit_ = self._kept_rows(X) if self.copy_X or self.kernel == "precomputed" else X
         self.gamma_ = 1 / getattr(self, "n_features_in_", 1) if self.gamma is None else self.gamma
-        self._kernel_means_ = matrix.product(np.full(n_rows, 1 / n_rows))
         if self.fit_inverse_transform:
             self.X_transformed_fit_ = scores = self._training_scores()
             matrix, alphas = gram(self._inverse_kernel(), scores), np.full(X.shape[1], self.alpha)
             self.dual_coef_, _ = solve_ridge(matrix, X.astype(np.float64), alphas, np.ones(n_rows))
         return self
-
-    def _spectrum(self, matrix: Gram, X: Any) -> Spectrum:
-        k = min(self.n_components or count_rows(X), count_rows(X))
-        if self.kernel == "linear" and isinstance(X, np.ndarray):
-            is_narrow = X.shape[1] <= max(20 * k, 100) and X.shape[1] < len(X)
-            if is_narrow and (self.n_components is None or k <= X.shape[1]):
-                return linear_spectrum(X, k)
-        seed = draw_seed(self.random_state)
-        return kernel_spectrum(matrix, k, self.tol, self.max_iter, seed)
 
     def _training_scores(self) -> np.ndarray:
         return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
@@ -196,6 +198,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's coordinates on the components."""
         X = self._check_rows(X, reset=False)
+        if self._normals_ is not None:
+            return _in_precision_of(X, project(X, self._normals_, self._kernel_["origin"]))
         values = np.where(self.eigenvalues_ != 0, self.eigenvalues_, np.inf)
         coefficients = self.eigenvectors_ / np.sqrt(values)
         coefficients -= coefficients.mean(axis=0)  # this centres the new rows' kernel values
@@ -225,6 +229,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         require_array("the kernel's means", self._kernel_means_, np.float64, n_rows)
         require_array("eigenvalues_", self.eigenvalues_, np.float64, k)
         require_array("eigenvectors_", self.eigenvectors_, np.float64, n_rows, k)
+        self._check_normals(k)
         if hasattr(self, "X_transformed_fit_"):
             require_array("X_transformed_fit_", self.X_transformed_fit_, np.float64, n_rows, k)
             require_array("dual_coef_", self.dual_coef_, np.float64, n_rows, None)

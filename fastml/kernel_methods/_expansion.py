@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.gram import Kernel, count_rows, expand
+from fastml._algorithms.gram import Kernel, count_rows, expand, shifted
+from fastml._algorithms.linear.design import linear_scores
 from fastml._protocol.ecosystem import ClassifierMixin
 from fastml._protocol.estimator import fitted
 from fastml._protocol.kernels import KernelEstimator
@@ -38,7 +39,11 @@ class ExpansionClassifier(ClassifierMixin, KernelEstimator):
         kernel, X = Kernel(**self._kernel_), self._check_rows(X, reset=False)
         if kernel.name == "precomputed":
             X = X.take(self.support_, axis=1)
-        scores = expand(kernel, X, self.support_vectors_, self.dual_coef_.T) + self.intercept_
+        if self._normals_ is None:
+            scores = expand(kernel, X, self.support_vectors_, self.dual_coef_.T)
+        else:
+            scores = linear_scores(shifted(X, kernel.origin), self._normals_)
+        scores += self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> np.ndarray:
@@ -53,5 +58,6 @@ class ExpansionClassifier(ClassifierMixin, KernelEstimator):
         require(self.dual_coef_.shape == (n_scores, self.support_.size), "dual_coef_ fits support_")
         require(self.intercept_.shape == (n_scores,), "each score has an intercept_")
         self._check_kernel("support_vectors_", self.support_vectors_, self.support_.size)
+        self._check_normals(n_scores)
         if self._kernel_["name"] == "precomputed":
             require_indices("support_", self.support_, 0, self.n_features_in_)

@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_softmax
 
-from fastml._algorithms.gram import fit_kernel, gram
+from fastml._algorithms.gram import fit_kernel, gram, shifted
 from fastml._algorithms.kernel_methods.features import features
+from fastml._algorithms.kernel_methods.linear import in_terms_of_rows
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.logistic import fit_logistic
 from fastml._protocol.estimator import fitting, warn, warn_not_converged
@@ -104,19 +105,24 @@ class KernelLogisticRegression(ExpansionClassifier):
         X, codes, weights = self._check_data(X, y, sample_weight)
         kernel = fit_kernel(self, X, weights, may_shift=self.fit_intercept)
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
-            space = features(gram(kernel, X))
+            space = None if kernel.name == "linear" else features(gram(kernel, X))
+            rows = space.coordinates if space else shifted(X, kernel.origin)
             settings = Settings(bool(self.fit_intercept), self.tol, self.max_iter, None, advance)
             labels = codes, self.classes_.size, weights
-            found = fit_logistic(space.coordinates, *labels, (0.0, 1 / self.C), settings)
+            found = fit_logistic(rows, *labels, (0.0, 1 / self.C), settings)
         if not found.converged:
             warn_not_converged(self, "the loss was still falling. Raise max_iter or lower C.")
-        is_whole = space.basis.size == (X.shape[1] if kernel.name == "linear" else codes.size)
-        if not is_whole and space.resolution * self.C * weights.mean() > _HARMLESS:
-            warn(
-                "The kernel's values are so large that rounding may hide the smaller columns. "
-                "Scale them with StandardScaler, or lower C."
-            )
-        self._store(kernel, X, space.basis, space.dual(found.coef), found.intercept)
+        if space is None:
+            self._normals_ = np.ascontiguousarray(found.coef)
+            support, coefficients = in_terms_of_rows(rows, found.coef)
+        else:
+            support, coefficients = space.basis, space.dual(found.coef)
+            if support.size < codes.size and space.resolution * self.C * weights.mean() > _HARMLESS:
+                warn(
+                    "The kernel's values are so large that rounding may hide the smaller columns. "
+                    "Scale them with StandardScaler, or lower C."
+                )
+        self._store(kernel, X, support, coefficients, found.intercept)
         self.n_iter_ = found.n_iter
         return self
 

@@ -6,14 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from fastml._algorithms.gram import Kernel, count_rows, expand, fit_kernel, gram
-from fastml._algorithms.kernel_methods.ridge import solve_linear_ridge, solve_ridge, suits_normals
-from fastml._algorithms.svm.linear import linear_sums
+from fastml._algorithms.kernel_methods.linear import solve_linear_ridge, suits_linear_ridge
+from fastml._algorithms.kernel_methods.ridge import solve_ridge
+from fastml._algorithms.linear.design import linear_scores
 from fastml._protocol.ecosystem import MultiOutputMixin, RegressorMixin
-from fastml._protocol.estimator import fitted, fitting, warn
+from fastml._protocol.estimator import fitted, fitting, warn, warn_not_converged
 from fastml._protocol.inputs import check_vector
 from fastml._protocol.kernels import PAIRWISE_RULES, KernelEstimator
 from fastml._protocol.parameters import ARRAY, real
-from fastml._protocol.state import require, require_array
+from fastml._protocol.state import require
 from fastml._protocol.targets import check_targets, check_weights
 
 
@@ -82,8 +83,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
             raise ValueError(f"alpha must not be negative; got {self.alpha!r}.")
 
         kernel, self._normals_ = fit_kernel(self, X), None
-        if kernel.name == "linear" and suits_normals(X, alphas):
-            self._normals_, coefficients = solve_linear_ridge(X, targets, alphas, weights)
+        if kernel.name == "linear" and suits_linear_ridge(X, alphas):
+            self._normals_, coefficients, converged = solve_linear_ridge(
+                X, targets, alphas, weights
+            )
+            if not converged:
+                warn_not_converged(self, "raise alpha, or scale the columns with StandardScaler.")
         else:
             coefficients, is_definite = solve_ridge(gram(kernel, X), targets, alphas, weights)
             if not is_definite:
@@ -100,13 +105,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         """Return the fitted values for each row."""
         X = self._check_rows(X, reset=False)
         if self._normals_ is not None:
-            sums = np.ascontiguousarray(linear_sums(self._normals_, X).T)
-            return sums.reshape(-1, *self.dual_coef_.shape[1:])
+            return linear_scores(X, self._normals_).reshape(-1, *self.dual_coef_.shape[1:])
         return expand(Kernel(**self._kernel_), X, self.X_fit_, self.dual_coef_)
 
     def _check_state(self) -> None:
         require(self.dual_coef_.ndim in (1, 2), "dual_coef_ is a vector or a matrix")
         self._check_kernel("X_fit_", self.X_fit_, len(self.dual_coef_))
-        if self._normals_ is not None:
-            shape = math.prod(self.dual_coef_.shape[1:]), self.n_features_in_
-            require_array("the features' weights", self._normals_, np.float64, *shape)
+        self._check_normals(math.prod(self.dual_coef_.shape[1:]))

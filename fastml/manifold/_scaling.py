@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._algorithms.kernel_methods.components import Spectrum, linear_spectrum
+from fastml._algorithms.kernel_methods.components import Spectrum
+from fastml._algorithms.kernel_methods.linear import linear_spectrum
 from fastml._algorithms.manifold.scaling import classical_spectrum
 from fastml._algorithms.neighbors import Metric, build_index, distances_to
 from fastml._protocol.distances import METRIC, METRIC_PARAMS, check_metric

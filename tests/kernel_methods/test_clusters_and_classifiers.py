@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,6 +16,7 @@ from fastml.kernel_methods import (
     KernelNeighborsClassifier,
     KernelPerceptron,
 )
+from fastml.svm import SVC
 from tests.reference.kernel_functions import kernel_matrix
 
 SHAPE = {"gamma": 0.5, "degree": 2, "coef0": 1.0}
@@ -151,4 +154,35 @@ def test_logistic_regression_on_rows_of_zeros_gives_the_class_shares():
 def test_logistic_regression_warns_of_columns_that_rounding_hides():
     X = np.random.default_rng(0).normal(size=(50, 2)) * [1, 1e8]
     with pytest.warns(UserWarning, match="StandardScaler"):
-        KernelLogisticRegression(kernel="linear").fit(X, X[:, 0] > 0)
+        KernelLogisticRegression(kernel="poly", degree=1, gamma=1).fit(X, X[:, 0] > 0)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_linear_logistic_regression_keeps_small_columns_beside_a_timestamp(form, n_classes):
+    Z = np.random.default_rng(0).normal(size=(200, 4))
+    y = Z.sum(axis=1).argsort().argsort() * n_classes // 200
+    X, mild = Z[:, :3] * [3e7, 1, 1] + [1.7e9, 0, 0], Z[:, :3] * [1e3, 1, 1]
+    model = KernelLogisticRegression(kernel="linear", tol=1e-8)
+    found, expected = (
+        model.fit(form(X), y).predict_proba(form(X)),
+        model.fit(mild, y).predict_proba(mild),
+    )
+    assert_allclose(found, expected, atol=1e-5)
+    expansion = mild @ (model.dual_coef_ @ model.support_vectors_).T + model.intercept_
+    assert_allclose(expansion.squeeze(), model.decision_function(mild), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize("kind", [SVC, KernelLogisticRegression, KernelNeighborsClassifier])
+def test_a_scaled_gamma_serves_rows_whose_squares_underflow(kind, kernel, form):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    model = kind(kernel=kernel)
+    model.set_params(**{"tol": 1e-9} if hasattr(model, "tol") else {"weights": "distance"})
+
+    def answers(rows):
+        stored = pickle.loads(pickle.dumps(model.fit(rows[:40], X[:40, 0] > 0)))
+        return (stored.decision_function if kind is SVC else stored.predict_proba)(rows[40:])
+
+    assert_allclose(answers(form(X * 1e-170)), answers(X), atol=1e-6)

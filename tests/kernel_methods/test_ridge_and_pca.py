@@ -69,6 +69,45 @@ def test_linear_ridge_keeps_small_columns_beside_a_timestamp(form):
     assert_allclose(model.predict(form(X)), X[:, 0], atol=1e-6)
 
 
+def beside_a_timestamp(n_rows, n_columns):
+    """Return a table, and what is left of its small columns once the timestamp is fitted."""
+    X = np.random.default_rng(0).normal(size=(n_rows, n_columns))
+    trend = np.c_[np.ones(n_rows), X[:, 0]]
+    rest = X[:, 1:] - trend @ np.linalg.lstsq(trend, X[:, 1:])[0]
+    return np.c_[1.7e9 + 3e7 * X[:, 0], X[:, 1:]], rest
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_wide_linear_ridge_keeps_small_columns_beside_a_timestamp(form):
+    X = beside_a_timestamp(20, 500)[0]
+    found = KernelRidge().fit(form(X), X[:, 1]).predict(form(X))
+    mild = np.c_[X[:, 0] * 1e-5, X[:, 1:]]
+    expected = X[:, 1] - np.linalg.solve(mild @ mild.T + np.eye(20), X[:, 1])
+    assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("shape", "k"), [((200, 5), None), ((200, 5), 3), ((20, 50), None)])
+def test_linear_pca_keeps_small_components_beside_a_timestamp(form, shape, k):
+    X, rest = beside_a_timestamp(*shape)
+    model = KernelPCA(k).fit(form(X))
+    left, singular, _ = np.linalg.svd(rest, full_matrices=False)
+    n_small = (k or min(shape[0] - 1, shape[1])) - 1
+    assert_allclose(model.eigenvalues_[1:], singular[:n_small] ** 2, rtol=1e-6)
+    expected = abs(left * singular)[:, :n_small]
+    assert_allclose(abs(model.transform(form(X)))[:, 1:], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_linear_pca_finds_no_component_in_rounding(dtype):
+    X = np.random.default_rng(0).normal(size=(200, 3)) * [1, 1e-3, 30] + 100
+    assert (
+        KernelPCA().fit(np.c_[X, X.sum(axis=1), 0.1 + 0 * X].astype(dtype)).eigenvalues_.size == 3
+    )
+    with pytest.raises(ValueError, match="underflow"):
+        KernelPCA().fit(X * 1e-170)
+
+
 def test_a_precomputed_kernel_is_left_unchanged():
     X, y = counts(40)
     K = kernel_matrix(X, X, "rbf", 0.25)

@@ -6,7 +6,8 @@ be formed, whole or in rows, or multiplied by coefficients without ever being st
 
 from fastml._algorithms.gram.base import Gram, Groups
 from fastml._algorithms.gram.choice import expand, for_many_products, gram, in_batches
-from fastml._algorithms.gram.function import Kernel, far_origin, fit_kernel, shifted
+from fastml._algorithms.gram.columns import far_origin, shifted
+from fastml._algorithms.gram.function import Kernel, fit_kernel
 from fastml._algorithms.gram.stored import StoredGram, count_rows
 
 __all__ = [

@@ -8,8 +8,9 @@ from scipy.sparse import issparse
 
 from fastml._algorithms.directions import unit_rows
 from fastml._algorithms.gram.base import Gram
+from fastml._algorithms.gram.columns import shifted
 from fastml._algorithms.gram.dense import DenseGram, direct_values
-from fastml._algorithms.gram.function import Kernel, shifted
+from fastml._algorithms.gram.function import Kernel
 from fastml._algorithms.gram.sparse import SparseGram, direct_sparse_values, is_mostly_zero
 from fastml._algorithms.gram.stored import StoredGram, count_rows
 from fastml._algorithms.gram.tabulated import tabulate
@@ -27,11 +28,10 @@ def gram(kernel: Kernel, X: Any, Y: Any = None) -> Gram:
     """
     if kernel.name == "precomputed":
         return StoredGram(X)
-    if kernel.origin is not None:
-        X, Y = shifted(X, kernel.origin), None if Y is None else shifted(Y, kernel.origin)
+    X = _measured(kernel, X)
+    Y = X if Y is None else _measured(kernel, Y)
     if kernel.name == "cosine":
-        kernel, X, Y = Kernel("linear"), unit_rows(X)[0], None if Y is None else unit_rows(Y)[0]
-    Y = X if Y is None else Y
+        kernel = Kernel("linear")
     if not callable(kernel.name) and X.shape[1] != Y.shape[1]:
         raise ValueError(f"X has {X.shape[1]} features, but the model's rows have {Y.shape[1]}.")
     if not kernel.is_compiled():
@@ -44,6 +44,13 @@ def gram(kernel: Kernel, X: Any, Y: Any = None) -> Gram:
     if issparse(X) or issparse(Y) or is_mostly_zero(kernel, X, Y):
         return SparseGram(kernel, X, Y)
     return DenseGram(kernel, X, Y)
+
+
+def _measured(kernel: Kernel, X: Any) -> Any:
+    """Return the rows that go into the kernel's formula."""
+    if kernel.name == "cosine":
+        return unit_rows(X)[0]
+    return shifted(X, kernel.origin) if kernel.unit == 1 else X.astype(np.float64) / kernel.unit
 
 
 def for_many_products(matrix: Gram) -> Gram:

@@ -13,7 +13,8 @@ from fastml._algorithms.gram.base import (
     panel_norms,
     panel_rows,
 )
-from fastml._algorithms.gram.function import Kernel, sample_rows, squared_norms
+from fastml._algorithms.gram.columns import sample_rows
+from fastml._algorithms.gram.function import Kernel, squared_norms
 from fastml._kernels.common.tile import empty_panels, pack_panels
 from fastml._kernels.gram.chunk import Terms
 from fastml._kernels.gram.dense import (

@@ -6,20 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastml._algorithms.directions import reduce_rows
+from fastml._algorithms.gram.columns import far_origin
 from fastml._kernels.gram.chunk import CHUNK, LINEAR, POLYNOMIAL, RBF, SIGMOID, Formula
 from fastml._kernels.gram.dense import squared_distances
 from fastml._runtime.pool import run_blocks
 
 _KINDS = {"linear": LINEAR, "poly": POLYNOMIAL, "rbf": RBF, "sigmoid": SIGMOID}
-_SAMPLE = 64
-_FAR = 30  # standard deviations
+_LEAST_SPREAD = 1e-200  # with less, gamma nears overflow and squares near underflow
 
 
 class Kernel(NamedTuple):
     """A kernel, by scikit-learn's name for it or as a function.
 
     A function takes two sets of rows if `params` is None, and otherwise two rows and those
-    keywords. Rows are measured from `origin`, if there is one.
+    keywords. Rows are measured from `origin`, if there is one, and in a named kernel's `unit`.
     """
 
     name: str | Callable[..., Any]
@@ -28,6 +29,11 @@ class Kernel(NamedTuple):
     coef0: float = 0.0
     params: dict[str, Any] | None = None
     origin: np.ndarray | None = None
+
+    @property
+    def unit(self) -> float:
+        """What rows are divided by, where their own gamma would be too large for a float."""
+        return 1.0 if self.params is None or callable(self.name) else self.params["unit"]
 
     def is_compiled(self) -> bool:
         """Return whether there is a `formula`."""
@@ -71,14 +77,6 @@ def squared_norms(X: Any, origin: np.ndarray) -> np.ndarray:
     return norms
 
 
-def row_sums(X: Any, values: np.ndarray) -> np.ndarray:
-    """Return the sum over each row of a CSR matrix of `values`, which replace its data."""
-    sums = np.zeros(X.shape[0])
-    is_filled = X.indptr[1:] > X.indptr[:-1]
-    sums[is_filled] = np.add.reduceat(values, X.indptr[:-1][is_filled])
-    return sums
-
-
 def fit_kernel(
     options: Any, X: Any, weights: np.ndarray | None = None, *, may_shift: bool = False
 ) -> Kernel:
@@ -95,60 +93,32 @@ def fit_kernel(
         return Kernel(name, origin=origin)
     if callable(name) or name in ("linear", "precomputed"):
         return Kernel(name)
+    params = None
     if gamma == "scale":
-        gamma = _inverse_spread(X, np.ones(X.shape[0]) if weights is None else weights)
+        shares = np.full(X.shape[0], 1 / X.shape[0]) if weights is None else weights / weights.sum()
+        spread = _spread(X, shares)
+        if spread < _LEAST_SPREAD and 0 < (peak := float(abs(X).max())) < 1e-50:
+            params = {"unit": max(peak, 1e-300)}
+            spread = _spread(X / params["unit"], shares)
+        gamma = 1 / spread if spread > 1e-300 else 1
     elif gamma in ("auto", None):
         gamma = 1 / X.shape[1]
-    return Kernel(name, float(gamma), float(options.degree), float(options.coef0))
+    return Kernel(name, float(gamma), float(options.degree), float(options.coef0), params)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _inverse_spread(X: Any, weights: np.ndarray) -> float:
-    n_features, shares = X.shape[1], weights / weights.sum()
+def _spread(X: Any, shares: np.ndarray) -> float:
+    """Return the variance of all values times the columns, or zero if it is mere rounding."""
+    n_features = X.shape[1]
     if sparse.issparse(X):
         values = X.data.astype(np.float64, copy=False)
-        mean = (shares * row_sums(X, values)).sum() / n_features
-        norms = row_sums(X, (values - mean) ** 2) + (n_features - np.diff(X.indptr)) * mean**2
+        mean = (shares * reduce_rows(np.add, values, X.indptr)).sum() / n_features
+        norms = reduce_rows(np.add, (values - mean) ** 2, X.indptr)
+        norms += (n_features - np.diff(X.indptr)) * mean**2
     else:
         mean = (shares * np.einsum("ij->i", X, dtype=np.float64)).sum() / n_features
         norms = squared_norms(X, np.full(n_features, mean))
-    spread = (shares * norms).sum()
+    spread = float((shares * norms).sum())
     if not np.isfinite(spread):
         raise ValueError("The variance of X is not finite. Scale the columns with StandardScaler.")
-    is_constant = spread <= n_features * (1e-15 * mean) ** 2 + 1e-300
-    return 1.0 if is_constant else float(1 / spread)
-
-
-def sample_rows(X: Any) -> Any:
-    """Return a few evenly spaced rows."""
-    return X[:: max(X.shape[0] // _SAMPLE, 1)]
-
-
-def far_origin(X: Any) -> np.ndarray:
-    """Return a point among the rows in the columns that lie far from zero, and zero in the rest.
-
-    Such columns have few zeros, so moving them keeps a sparse matrix sparse.
-    """
-    origin, columns = np.zeros(X.shape[1]), np.arange(X.shape[1])
-    if sparse.issparse(X):
-        picks = sample_rows(np.arange(X.shape[0]))
-        for row in picks[:8]:  # this soon leaves no columns in text
-            stored = X.indices[X.indptr[row] : X.indptr[row + 1]]
-            columns = np.intersect1d(columns, stored, assume_unique=True) if row else stored
-        sample = X[picks][:, columns].toarray() if columns.size else np.empty((0, 0))
-    else:
-        sample = sample_rows(X)
-    if sample.size:
-        mean = sample.mean(axis=0, dtype=np.float64)
-        origin[columns] = np.where(abs(mean) > _FAR * abs(sample - mean).max(axis=0), mean, 0)
-    return origin
-
-
-def shifted(X: Any, origin: np.ndarray) -> Any:
-    """Return X - origin, which is X itself if the origin is zero."""
-    if not origin.any():
-        return X
-    if not sparse.issparse(X):
-        return X - origin
-    ones = sparse.csr_array(np.ones((X.shape[0], 1)))
-    return sparse.csr_array(X - ones @ sparse.csr_array(origin[None]))
+    return spread if spread > n_features * (1e-15 * mean) ** 2 else 0.0

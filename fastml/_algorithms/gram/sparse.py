@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from fastml._algorithms.directions import reduce_rows
 from fastml._algorithms.gram.base import (
     ComputedGram,
     RowWriter,
@@ -14,7 +15,8 @@ from fastml._algorithms.gram.base import (
     panel_norms,
     panel_rows,
 )
-from fastml._algorithms.gram.function import Kernel, far_origin, row_sums, sample_rows, shifted
+from fastml._algorithms.gram.columns import far_origin, sample_rows, shifted
+from fastml._algorithms.gram.function import Kernel
 from fastml._kernels.common.csr import Csr, csr_parts
 from fastml._kernels.gram.chunk import Terms
 from fastml._kernels.gram.sparse import (
@@ -74,18 +76,22 @@ def direct_sparse_values(kernel: Kernel, X: Any, Y: Any) -> np.ndarray | None:
     return values
 
 
+@np.errstate(over="ignore")
+def _squared_norms(X: Any) -> np.ndarray:
+    return reduce_rows(np.add, X.data**2, X.indptr)
+
+
 class SparseGram(ComputedGram):
     """A value costs one multiply-add for each number stored in one of its two rows."""
 
     batch_rows = 64
 
     def __init__(self, kernel: Kernel, X: Any, Y: Any) -> None:
-        origin = far_origin(Y) if kernel.name == "rbf" else np.zeros(1)
+        origin = far_origin(Y) if kernel.name == "rbf" else None
         self._X = shifted(_as_csr(X), origin)
         self._Y = self._X if Y is X else shifted(_as_csr(Y), origin)
-        with np.errstate(over="ignore"):
-            row_norms = row_sums(self._X, self._X.data**2)
-            column_norms = row_norms if Y is X else row_sums(self._Y, self._Y.data**2)
+        row_norms = _squared_norms(self._X)
+        column_norms = row_norms if Y is X else _squared_norms(self._Y)
         self.entry_ns = (self._Y.nnz / max(Y.shape[0], 1) + 10) / 50
         self._by_differences = None
         if kernel.name == "rbf" and kernel.gamma * float(column_norms.max(initial=0)) > _CANCELLING:

@@ -1,6 +1,5 @@
 """The leading eigenvectors of a centred kernel matrix."""
 
-from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
@@ -9,9 +8,10 @@ from scipy import linalg
 from scipy.sparse.linalg import ArpackError, eigsh
 
 from fastml._algorithms.gram import Gram, for_many_products
+from fastml._algorithms.latent.lanczos import lanczos
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
-from fastml._runtime.pool import available_threads, checkpoint
+from fastml._runtime.pool import available_threads
 from fastml._runtime.threads import usable_cores
 
 _ROUNDING = 1e-12  # of the largest eigenvalue
@@ -31,9 +31,14 @@ def kernel_spectrum(gram: Gram, k: int, tol: float, max_iter: int | None, seed: 
     """Return the k greatest eigenpairs of the centred matrix."""
     n = gram.shape[0]
     if n > _FEW_ROWS and 24 * (k + _SPARE) < n:
-        product = for_many_products(gram).product
-        if found := _block_lanczos(product, n, k, max(tol, _ROUNDING), max_iter, seed):
-            return _tidied(found)
+        product, constant = for_many_products(gram).product, np.full((1, n), n**-0.5)
+        width, floor = k + _SPARE, max(tol, _ROUNDING)
+        with single_threaded_blas():
+            found = lanczos(
+                product, constant, k, width=width, floor=floor, max_iter=max_iter, seed=seed
+            )
+        if found:
+            return _tidied(Spectrum(found.values, found.rows.T, found.converged))
     require_memory(24 * n * n, f"A full decomposition of {n:,} rows", "Set a small n_components.")
     matrix = gram.matrix()
     means = matrix.mean(axis=1)
@@ -53,12 +58,9 @@ def kernel_spectrum(gram: Gram, k: int, tol: float, max_iter: int | None, seed: 
     return _tidied(Spectrum(values[::-1][:k], vectors[:, ::-1][:, :k]))
 
 
-@single_threaded_blas()
-def linear_spectrum(X: np.ndarray, k: int) -> Spectrum:
-    """Return up to k eigenpairs for the linear kernel: no more than X has columns."""
-    centred = X - X.mean(axis=0, dtype=np.float64)
-    vectors, singular, _ = linalg.svd(centred, full_matrices=False, overwrite_a=True)
-    return _tidied(Spectrum(singular[:k] ** 2, vectors[:, :k]))
+def signs_of(vectors: np.ndarray) -> np.ndarray:
+    """Return the sign of each column's largest entry."""
+    return np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
 
 
 def _tidied(found: Spectrum) -> Spectrum:
@@ -69,50 +71,5 @@ def _tidied(found: Spectrum) -> Spectrum:
             f"The kernel has significant negative eigenvalues ({values[-1]:.3g}), so it is not "
             "positive semi-definite. Ask for fewer components, or use another kernel."
         )
-    signs = np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(values.size)])
     values = np.where(values > _ROUNDING * abs(values[0]), values, 0)
-    return Spectrum(values, np.ascontiguousarray(vectors * signs), converged)
-
-
-@single_threaded_blas()
-def _block_lanczos(
-    product: Callable[[np.ndarray], np.ndarray],
-    n: int,
-    k: int,
-    tol: float,
-    max_iter: int | None,
-    seed: int,
-) -> Spectrum | None:
-    """Grow a Krylov space until k Ritz pairs converge; return None if it gets too large to pay.
-
-    A block of vectors costs little more than one, since computing the kernel dominates. Vectors
-    are rows here.
-    """
-    rng, width = np.random.default_rng(seed), k + _SPARE
-    basis, images, reduced = np.empty((0, n)), np.empty((0, n)), np.empty((0, 0))
-    block, noise, n_iter, next_test = rng.standard_normal((width, n)), 0.0, 0, 2.0
-    while len(basis) + width < n / 2:
-        checkpoint()
-        for _ in range(2):  # the second round mends directions that the first made out of rounding
-            block = block - (block @ basis.T) @ basis
-            block -= block.mean(axis=1, keepdims=True)
-            block = np.linalg.qr(block.T)[0].T
-        image = product(block)
-        noise = max(noise, 1e-15 * n**0.5 * abs(image).max())
-        image = image - image.mean(axis=1, keepdims=True)
-        basis, images = np.vstack([basis, block]), np.vstack([images, image])
-        reduced = np.pad(reduced, (0, width))
-        reduced[-width:] = image @ basis.T
-        block, n_iter = image, n_iter + 1
-        if n_iter < next_test and n_iter != max_iter:
-            continue
-        values, mixing = np.linalg.eigh(reduced)
-        scale, values, mixing = abs(values).max(), values[: -k - 1 : -1], mixing[:, : -k - 1 : -1].T
-        vectors = mixing @ basis
-        residual = np.linalg.norm(mixing @ images - values[:, None] * vectors, axis=1).max()
-        goal = tol * scale + 10 * noise
-        if residual <= goal or n_iter == max_iter:
-            return Spectrum(values, vectors.T, bool(residual <= goal))
-        # A test is costly, and an iteration seldom gains more than a digit and a half.
-        next_test = n_iter + np.log10(residual / goal) // 1.5
-    return None
+    return Spectrum(values, np.ascontiguousarray(vectors * signs_of(vectors)), converged)

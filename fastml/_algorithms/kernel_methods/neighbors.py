@@ -21,7 +21,7 @@ def from_euclidean(kernel: Kernel, distances: np.ndarray) -> np.ndarray:
     """Convert distances between rows, for the linear and RBF kernels, which keep their order."""
     if kernel.name == "linear":
         return distances
-    return np.sqrt(-2 * np.expm1(-kernel.gamma * distances**2))
+    return np.sqrt(-2 * np.expm1(-kernel.gamma * (distances / kernel.unit) ** 2))
 
 
 def scan(kernel: Kernel, queries: Any, rows: Any, row_values: np.ndarray, k: int) -> Nearest:

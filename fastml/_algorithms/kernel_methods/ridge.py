@@ -5,43 +5,17 @@ until it is as good as a float64 factor's. If it is too ill-conditioned for that
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from fastml._algorithms.gram import Gram
-from fastml._algorithms.linear.fits import Settings
-from fastml._algorithms.linear.least_squares import fit_least_squares
-from fastml._algorithms.svm.linear import linear_sums
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_blocks, run_tasks
 
 _TILE = 256
 _REFINING_ROWS = 1500  # with fewer, a factor costs no more than the products that refine it
 _REFINED = 1e-12
-_MOST_SPARSE_COLUMNS = 400  # with more, sparse least squares turns to an iterative method
-
-
-def suits_normals(X: Any, alphas: np.ndarray) -> bool:
-    """Return whether a linear kernel's system is best left to `solve_linear_ridge`."""
-    n_rows, n_columns = X.shape
-    is_direct = isinstance(X, np.ndarray) or n_columns <= _MOST_SPARSE_COLUMNS
-    return is_direct and n_columns < n_rows and bool(alphas.all())
-
-
-def solve_linear_ridge(
-    X: Any, targets: np.ndarray, alphas: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each target's weights of the features, and the coefficients of `solve_ridge`.
-
-    Dot products of rows would lose every other column beside one as large as a timestamp.
-    """
-    l2 = alphas[: 1 if (alphas == alphas[0]).all() else None, None]
-    settings = Settings(fit_intercept=False, tol=_REFINED, max_iter=1)
-    found = fit_least_squares(X.astype(float, copy=False), targets, weights, l2, False, settings)
-    normals = np.ascontiguousarray(found.fit.coef)
-    return normals, weights[:, None] * (targets - linear_sums(normals, X).T) / alphas
 
 
 @single_threaded_blas()

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastml._algorithms.gram.columns import divided
 from fastml._algorithms.linear.design import linear_scores
 from fastml._algorithms.svm.block import Vast
-from fastml._algorithms.svm.vast import divide_columns
 
 _FEW_CELLS = 100_000  # making these dense is quicker than transposing the normals
 
@@ -23,7 +23,7 @@ def hyperplanes(
     held = sparse.csr_array if sparse.issparse(normals) else np.asarray
     if vast:
         places = sparse.eye_array(origin.size, format="csr")[vast.columns]
-        normals = divide_columns(held(normals + held(offsets) @ places), vast.ratios)
+        normals = divided(held(normals + held(offsets) @ places), vast.ratios)
         origin = origin + vast.origin
     if weight_sum and origin.any():
         normals = normals + weight_sum * origin

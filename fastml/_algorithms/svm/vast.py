@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.gram import Kernel, gram, shifted
+from fastml._algorithms.gram import Kernel, gram
+from fastml._algorithms.gram.columns import column_variances, divided, shifted
 from fastml._algorithms.svm.block import Cache, Matrix, Vast
 from fastml._algorithms.svm.dual import Problem, Settings, Solution, Solver
 from fastml._kernels.svm.smo import Box, judge
@@ -25,41 +26,26 @@ _MOST_ROUNDS = 100
 _GROWTH = 3.0
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def shrink(X: Any, matrix: Matrix, softness: float) -> tuple[Any, Matrix]:
     """Return X with any vast columns centred and shrunk, and its linear kernel's matrix.
 
     `matrix` is that of X. `softness`, the targets' spread over C, is the least variance to shrink
     to: with less, the penalty would outweigh the loss, and the rounds would creep.
     """
-    n_rows, n_columns = X.shape
-    if sparse.issparse(X):
-        values = X.data.astype(np.float64, copy=False)
-        means, squares = (np.bincount(X.indices, x, n_columns) for x in (values, values**2))
-    else:
-        means, squares = X.sum(axis=0, dtype=float), np.einsum("ij,ij->j", X, X, dtype=float)
-    means = means / n_rows
-    variances = squares / n_rows - means**2
-    varying = np.sort(variances[variances > 1e-9 * means**2])
+    variances, n_columns = column_variances(X), X.shape[1]
+    varying = np.sort(variances[variances > 0])
     usual = varying[(varying.size - 1) // 4] if varying.size else 0
     level = max(softness, varying.size * usual if usual < _MOST_USUAL else 0)
     columns = np.flatnonzero(variances > _VAST * level)
-    if not (level and 0 < columns.size <= _MOST_COLUMNS and np.isfinite(squares).all()):
+    if not (level and 0 < columns.size <= _MOST_COLUMNS and np.isfinite(variances).all()):
         return X, matrix
     origin, ratios = np.zeros(n_columns), np.ones(n_columns)
     ratios[columns] = np.sqrt(variances[columns] / level)
     values = X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]
     origin[columns] = np.median(values, axis=0)
-    X = divide_columns(shifted(X, origin), ratios)
+    X = divided(shifted(X, origin), ratios)
     vast = Vast(columns, (values - origin[columns]) / ratios[columns], X, origin, ratios)
     return X, _linear_matrix(X)._replace(vast=vast)
-
-
-def divide_columns(X: Any, divisors: np.ndarray) -> Any:
-    """Return a dense or CSR matrix with each column divided by its number."""
-    if not sparse.issparse(X):
-        return X / divisors
-    return sparse.csr_array((X.data / divisors[X.indices], X.indices, X.indptr), X.shape)
 
 
 def solve(
@@ -99,7 +85,7 @@ def solve(
                 gains = np.minimum(np.where(is_creeping, _GROWTH * gains, gains), ratios)
                 divisors = np.ones(vast.ratios.size)
                 divisors[vast.columns] = 1 / gains
-                X = divide_columns(vast.shrunk[problem.rows], divisors)
+                X = divided(vast.shrunk[problem.rows], divisors)
                 working, rows = _linear_matrix(X), np.arange(len(values))
         drift = np.ptp(values @ (gains**2 * excess))
     return found._replace(violation=max(found.violation, drift)), slopes - pulls

@@ -16,6 +16,8 @@ RANDOM_STARTS = {
 CASES = [
     Case(KernelRidge(kernel="rbf", gamma=0.02, alpha=0.01)),
     Case(KernelPCA(2, kernel="rbf", gamma=0.02)),
+    Case(KernelPCA(2)),
+    Case(KernelLogisticRegression(kernel="linear", tol=1e-10)),
     Case(KernelKMeans(3), RANDOM_STARTS),
     Case(KernelPerceptron(max_iter=5, average=True)),
     Case(KernelLogisticRegression(kernel="poly", degree=2, coef0=1, tol=1e-10)),
