@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastml._algorithms.gram import Kernel, count_rows, expand, shifted
-from fastml._algorithms.linear.design import linear_scores
+from fastml._algorithms.linear.scores import linear_scores
 from fastml._protocol.ecosystem import ClassifierMixin
 from fastml._protocol.estimator import fitted
 from fastml._protocol.kernels import KernelEstimator

@@ -8,7 +8,7 @@ import numpy as np
 from fastml._algorithms.gram import Kernel, count_rows, expand, fit_kernel, gram
 from fastml._algorithms.kernel_methods.linear import solve_linear_ridge, suits_linear_ridge
 from fastml._algorithms.kernel_methods.ridge import solve_ridge
-from fastml._algorithms.linear.design import linear_scores
+from fastml._algorithms.linear.scores import linear_scores
 from fastml._protocol.ecosystem import MultiOutputMixin, RegressorMixin
 from fastml._protocol.estimator import fitted, fitting, warn, warn_not_converged
 from fastml._protocol.inputs import check_vector

@@ -1,15 +1,15 @@
 """What linear estimators share: their checks, and prediction from `coef_` and `intercept_`."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.bayes.linear import LinearJoint
-from fastml._algorithms.linear.design import linear_scores
+from fastml._algorithms.linear.scores import best_classes, linear_scores
 from fastml._protocol.ecosystem import ClassifierMixin, RegressorMixin, Tags
 from fastml._protocol.estimator import Estimator, fitted, warn_not_converged
-from fastml._protocol.inputs import check_features
+from fastml._protocol.inputs import check_features, in_one_pass
 from fastml._protocol.state import require, require_csr
 from fastml._protocol.targets import (
     Labels,
@@ -19,8 +19,6 @@ from fastml._protocol.targets import (
     class_weights,
 )
 
-_MANY_SCORES = 1 << 15  # from here, it pays to find each block's best while it is in the cache
-
 
 class LinearModel(Estimator):
     """A model whose scores are X @ coef_.T + intercept_."""
@@ -29,16 +27,17 @@ class LinearModel(Estimator):
     intercept_: Any
     n_features_in_: int
 
-    def _rows(self, X: Any) -> Any:
-        return check_features(self, X, reset=False, order=None, accept_sparse=True, sort=False)
+    def _apply(self, use: Callable[..., np.ndarray], X: Any, **options: bool) -> np.ndarray:
+        """Return what a function of `scores.py` makes of X and this model."""
+
+        def compute(X: Any) -> np.ndarray:
+            return use(X, self._dense_coef(X.shape[1]), self.intercept_, **options)
+
+        form = {"order": None, "accept_sparse": True, "sort": False}
+        return in_one_pass(compute, self, X, reset=False, **form)
 
     def _scores(self, X: Any) -> np.ndarray:
-        return self._scores_of(self._rows(X))
-
-    def _scores_of(self, X: Any) -> np.ndarray:
-        scores = linear_scores(X, self._dense_coef(X.shape[1]))
-        scores += self.intercept_
-        return scores
+        return self._apply(linear_scores, X)
 
     def _dense_coef(self, n_features: int) -> np.ndarray:
         coef = np.asarray(
@@ -140,14 +139,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     @fitted
     def predict(self, X: Any) -> np.ndarray:
         """Return the class of the highest score for each row."""
-        X, n_classes = self._rows(X), len(self.classes_)
-        if n_classes > 2 and X.shape[0] * n_classes > _MANY_SCORES and isinstance(X, np.ndarray):
-            intercept = np.broadcast_to(self.intercept_, n_classes)
-            best = LinearJoint(self._dense_coef(X.shape[1]), intercept).likeliest(X)
-        else:
-            scores = self._scores_of(X).reshape(X.shape[0], -1)
-            best = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
-        return self.classes_.take(best)
+        return self.classes_.take(self._apply(best_classes, X))
 
     def _check_state(self) -> None:
         super()._check_state()

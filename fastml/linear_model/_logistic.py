@@ -3,10 +3,10 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax
 
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.logistic import Logistic, fit_logistic
+from fastml._algorithms.linear.scores import class_chances
 from fastml._protocol.ecosystem import ConvergenceWarning
 from fastml._protocol.estimator import fitted, fitting, warn
 from fastml._protocol.parameters import (
@@ -179,18 +179,9 @@ class LogisticRegression(SummaryMixin, SparseCoefMixin, LinearClassifier):
     @fitted
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's probability of each class."""
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return expit(np.column_stack([-scores, scores]))
-        scores -= scores.max(axis=1, keepdims=True)
-        np.exp(scores, out=scores)
-        scores /= scores.sum(axis=1, keepdims=True)
-        return scores
+        return self._apply(class_chances, X, is_log=False)
 
     @fitted
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of `predict_proba`, which stay finite however small that is."""
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return log_expit(np.column_stack([-scores, scores]))
-        return log_softmax(scores, axis=1)
+        return self._apply(class_chances, X, is_log=True)

@@ -3,8 +3,8 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import log_expit, softmax
 
+from fastml._algorithms.linear.scores import class_chances
 from fastml._protocol.batches import check_batch_labels
 from fastml._protocol.ecosystem import available_if
 from fastml._protocol.estimator import fitted, fitting
@@ -161,18 +161,21 @@ class SGDClassifier(_DescentClassifier):
     @fitted
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each class's probability against the rest, scaled so that a row sums to one."""
+        if self.loss == "log_loss":
+            return self._apply(class_chances, X, is_log=False, against_rest=True)
         scores = self.decision_function(X)
         if scores.ndim == 1:
             scores = np.column_stack([-scores, scores])
-        if self.loss == "log_loss":
-            return softmax(log_expit(scores), axis=1)
         shares = scores.clip(-1, 1) + 1
         shares[~shares.any(axis=1)] = 1
         return shares / shares.sum(axis=1, keepdims=True)
 
     @available_if(_has_probabilities)
+    @fitted
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of `predict_proba`."""
+        if self.loss == "log_loss":
+            return self._apply(class_chances, X, is_log=True, against_rest=True)
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 

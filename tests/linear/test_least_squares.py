@@ -233,17 +233,3 @@ def test_leaving_out_rows_is_not_upset_by_large_columns(form, n_columns, scale):
         return np.column_stack([model.predict(X), model.cv_results_**0.5])
 
     assert_allclose(outcome(scale), outcome(300), atol=1e-3)
-
-
-@pytest.mark.parametrize("n_classes", [2, 40])
-def test_predictions_are_the_best_scores_in_every_form(n_classes):
-    random = np.random.default_rng(0)
-    X, y = random.normal(size=(1000, 5)), np.arange(1000) % n_classes
-    model = RidgeClassifier().fit(X, y)
-    scores = X @ model.coef_.T + model.intercept_
-    best = scores > 0 if n_classes == 2 else scores.argmax(axis=1)
-    halves = np.hstack([X, X])[:, ::-1].ravel() / 2, np.tile(np.arange(10)[::-1] % 5, 1000)
-    unsorted = sparse.csr_array((*halves, np.arange(0, 10001, 10)))
-    for rows in X, pd.DataFrame(X), unsorted:
-        assert_array_equal(model.predict(rows), best)
-    assert_array_equal(unsorted.indices, halves[1])

@@ -56,7 +56,7 @@ class LinearJoint(Joint):
         stored = slice(indptr[0], indptr[-1])
         data = self._counted(X.data[stored]).astype(X.dtype, copy=False)
         rows = Rows(indptr - indptr[0], X.indices[stored], data, np.empty(0))
-        multiply_matrix(rows, 0, stop - start, self.columns, products)
+        multiply_matrix(rows, 0, stop - start, self.columns, np.empty(0), products)
         out[:] = products.T
 
     def _counted(self, values: np.ndarray) -> np.ndarray:

@@ -15,9 +15,9 @@ from fastml._algorithms.kernel_methods.components import Spectrum, signs_of
 from fastml._algorithms.kernel_methods.features import features
 from fastml._algorithms.latent.products import project
 from fastml._algorithms.latent.svd import leading_axes
-from fastml._algorithms.linear.design import linear_scores
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.least_squares import fit_least_squares
+from fastml._algorithms.linear.scores import linear_scores
 from fastml._runtime.blas import single_threaded_blas
 
 _MOST_SPARSE_COLUMNS = 400  # with more, sparse least squares turns to an iterative method

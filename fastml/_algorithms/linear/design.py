@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from fastml._algorithms.linear.scores import NO_BIAS, multiply_rows
 from fastml._kernels.linear import products
 from fastml._kernels.linear.rows import SPARE, WIDTH, Rows
-from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import checkpoint, run_tasks
 
@@ -20,8 +20,7 @@ LEAST_VARIANCE = 1e-290  # below this, squares lose digits to underflow, or thei
 _TASK_NS, _CALL_NS = 200_000, 50_000_000
 _BALANCED_BLOCKS = 32
 _SAMPLED_ROWS = 32
-_BLAS_BLOCK = 1 << 17  # elements
-_SERIAL_BLAS = 1 << 13  # multiplications, too few for BLAS to start threads
+_CACHED = 1 << 16  # elements
 
 
 class Design:
@@ -49,12 +48,12 @@ class Design:
         return split_rows(task, self.n_rows, passes * self.row_ns, result)
 
     def times(self, coef: np.ndarray) -> np.ndarray:
-        """Return the product with a vector or a thin matrix. Hold BLAS to one thread for those."""
+        """Return the product with a vector or a thin matrix."""
         coef, out = np.ascontiguousarray(coef), np.empty((self.n_rows, *coef.shape[1:]))
 
         def multiply(start: int, stop: int) -> None:
             if coef.size == len(coef):
-                products.multiply(self.rows, start, stop, coef.ravel(), out.ravel())
+                products.multiply(self.rows, start, stop, coef.ravel(), out[start:stop].ravel())
             else:
                 self.block_times(start, stop, coef, out[start:stop])
 
@@ -74,19 +73,17 @@ class Design:
 
         return add_up(self.over_blocks(add, 1 + width / 4, self.n_columns * width))
 
-    def block_times(self, start: int, stop: int, coef: np.ndarray, out: np.ndarray) -> None:
-        """Set `out` to the product of some rows with a thin C matrix."""
-        if self.is_sparse:
-            products.multiply_matrix(self.rows, start, stop, coef, out)
-        elif _is_thin(self.n_columns, coef.shape[1]):
-            vectors = aligned_zeros(_padded(coef.shape[1], 4), _padded(self.n_columns, WIDTH))
-            vectors[: coef.shape[1], : self.n_columns] = coef.T
-            products.multiply_dense(self.rows, start, stop, vectors, out)
-        else:
-            size = max(_BLAS_BLOCK // self.n_columns, 32)
-            for first in range(start, stop, size):
-                block = self.dense_block(first, min(first + size, stop))
-                np.matmul(block, coef, out=out[first - start :][:size])
+    def block_times(
+        self, start: int, stop: int, coef: np.ndarray, out: np.ndarray, bias: np.ndarray = NO_BIAS
+    ) -> None:
+        """Set `out` to the product of some rows with a thin C matrix, plus `bias`."""
+        if self.is_sparse or not self.origin.any():
+            multiply_rows(self.matrix, start, stop, coef, out, bias)
+            return
+        size = max(_CACHED // self.n_columns, 32)
+        for first in range(start, stop, size):
+            block = self.dense_block(first, min(first + size, stop))
+            multiply_rows(block, 0, len(block), coef, out[first - start :][:size], bias)
 
     def block_transposed_times(self, start: int, stop: int, factors: np.ndarray) -> np.ndarray:
         """Return the product of the transpose of some rows with a thin C matrix."""
@@ -201,11 +198,6 @@ def _padded(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-def _is_thin(n_columns: int, n_outputs: int) -> bool:
-    """Return whether a product is too thin for BLAS to earn back the copies that it makes."""
-    return n_columns >= 64 and n_outputs <= 24
-
-
 def split_rows(task: Callable[[int, int], T], n_rows: int, row_ns: float, result: int) -> list[T]:
     """Like `run_blocks`, but in blocks whose work outweighs adding up `result` numbers."""
     total_ns = n_rows * row_ns
@@ -280,27 +272,3 @@ def shift_columns(X: Any, origin: np.ndarray) -> Any:
 def centred_design(X: Any, weights: np.ndarray, fit_intercept: bool = True) -> Design:
     """Return the design of a model, shifted if a free intercept can make up for that."""
     return Design(X, distant_origin(X, weights) if fit_intercept else None)
-
-
-def linear_scores(X: Any, coef: np.ndarray) -> np.ndarray:
-    """Return X @ coef.T in float64. X may be in Fortran order, as data frames are."""
-    is_dense, n_outputs = isinstance(X, np.ndarray), coef.size // X.shape[1]
-    if is_dense and X.size * n_outputs < _SERIAL_BLAS:
-        return X @ coef.T
-    if not is_dense and X.nnz < X.shape[1] / 4:  # transpose only the coefficients that are needed
-        needed = np.arange(X.nnz, dtype=X.indices.dtype)
-        X, coef = _Csr(X.indptr, needed, X.data, X.nnz + 1), coef[..., np.append(X.indices, 0)]
-    if not is_dense or (
-        X.flags.c_contiguous and (n_outputs == 1 or _is_thin(X.shape[1], n_outputs))
-    ):
-        return Design(X).times(coef.T)
-    scores, size = np.empty((len(X), *coef.shape[:-1])), max(_BLAS_BLOCK // X.shape[1], 512)
-
-    def multiply(start: int, stop: int) -> None:
-        for first in range(start, stop, size):
-            rows = slice(first, min(first + size, stop))
-            np.matmul(X[rows].astype(np.float64, copy=False), coef.T, out=scores[rows])
-
-    with single_threaded_blas():
-        split_rows(multiply, len(X), X.shape[1] * (0.2 + n_outputs / 20), 0)
-    return scores

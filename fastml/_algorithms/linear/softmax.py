@@ -42,8 +42,8 @@ class Softmax(LinearObjective):
         def add(start: int, stop: int) -> np.ndarray:
             sums, rows = np.zeros(1 + coef.size + WIDTH), slice(start, stop)
             scores, n_coefs = np.empty_like(chances[rows]), table[:-1].size
-            design.block_times(start, stop, table[:-1], scores)
-            given = table[-1], self.codes[rows], self.weights[rows]
+            design.block_times(start, stop, table[:-1], scores, table[-1])
+            given = self.codes[rows], self.weights[rows]
             outputs = chances[rows], np.empty(stop - start), sums[1 + n_coefs :]
             sums[0] = softmax_pass(scores, *given, *outputs)
             gradient = sums[1 : 1 + n_coefs].reshape(-1, self.n_outputs)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._algorithms.gram.columns import divided
-from fastml._algorithms.linear.design import linear_scores
+from fastml._algorithms.linear.scores import linear_scores
 from fastml._algorithms.svm.block import Vast
 
 _FEW_CELLS = 100_000  # making these dense is quicker than transposing the normals

@@ -1,14 +1,14 @@
 """Passes that sum a loss over rows, and leave its derivatives for each row."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from fastml._kernels.common import simd
+from fastml._kernels.linear.chances import class_scores, top_score
 from fastml._kernels.linear.losses import Loss, derivatives, logistic
 from fastml._kernels.linear.rows import WIDTH, Rows, row_add, row_dot
-from fastml._runtime.jit import REORDER, inline, kernel
+from fastml._runtime.jit import REORDER, kernel
 
 
 @kernel
@@ -57,7 +57,6 @@ def loss_pass(
 @kernel
 def softmax_pass(
     scores: np.ndarray,
-    intercepts: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray,
     chances: np.ndarray,
@@ -71,17 +70,14 @@ def softmax_pass(
     """
     n_classes, total = scores.shape[1], 0.0
     for row in range(len(scores)):
-        tops = simd.splat(-math.inf, WIDTH)
-        for k in range(0, n_classes, WIDTH):
-            tops = simd.maximum(tops, _class_scores(scores, intercepts, row, k))
-        top, sums = simd.reduce_max(tops), simd.splat(0.0, WIDTH)
+        top, sums = top_score(scores, row), simd.splat(0.0, WIDTH)
         for k in range(0, n_classes, WIDTH):
             # The floor is lost in the sum, and keeps products from being subnormal.
-            odds = simd.exp(simd.maximum(_class_scores(scores, intercepts, row, k) - top, -150.0))
+            odds = simd.exp(simd.maximum(class_scores(scores, row, k) - top, -150.0))
             sums += odds
             simd.store_first(chances, (row, k), n_classes - k, odds)
         norms[row] = simd.reduce_sum(sums)
-        total += weights[row] * (top - (scores[row, codes[row]] + intercepts[codes[row]]))
+        total += weights[row] * (top - scores[row, codes[row]])
     for row in range(len(scores)):
         share, weight = 1.0 / norms[row], weights[row]
         total += weight * math.log(norms[row])
@@ -93,15 +89,6 @@ def softmax_pass(
             simd.store_first(scores, (row, k), left, slope)
             simd.store(slope_sums, k, simd.load(slope_sums, k, WIDTH) + slope)
     return total
-
-
-@inline
-def _class_scores(scores: np.ndarray, intercepts: np.ndarray, row: int, k: int) -> Any:
-    left = intercepts.size - k
-    sums = simd.load_first(scores, (row, k), left, WIDTH) + simd.load_first(
-        intercepts, k, left, WIDTH
-    )
-    return simd.where(simd.iota(WIDTH) < left, sums, -math.inf)
 
 
 @kernel

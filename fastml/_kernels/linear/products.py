@@ -1,10 +1,8 @@
 """Products of a block of rows, from `start` to `stop`, with vectors and thin matrices."""
 
-from typing import Any
-
 import numpy as np
 
-from fastml._kernels.common import simd
+from fastml._kernels.common import product, simd
 from fastml._kernels.linear.rows import (
     WIDTH,
     Rows,
@@ -15,16 +13,45 @@ from fastml._kernels.linear.rows import (
     row_dot,
     span,
 )
-from fastml._runtime.jit import REORDER, inline, kernel
-
-_REGISTER = simd.LANES // 2
+from fastml._runtime.jit import REORDER, kernel
 
 
 @kernel
 def multiply(X: Rows, start: int, stop: int, vector: np.ndarray, out: np.ndarray) -> None:
-    """Set out[start:stop] to X[start:stop] @ vector."""
+    """Set `out` to X[start:stop] @ vector."""
     for row in range(start, stop):
-        out[row] = row_dot(X, row, vector)
+        out[row - start] = row_dot(X, row, vector)
+
+
+@kernel(fastmath=REORDER)
+def multiply_columns(
+    columns: np.ndarray, start: int, stop: int, vector: np.ndarray, out: np.ndarray
+) -> None:
+    """Set `out` to X[start:stop] @ vector, given the transpose of a dense X."""
+    for i in range(stop - start):
+        out[i] = 0.0
+    for j in range(len(columns)):
+        factor = vector[j]
+        for i in range(stop - start):
+            out[i] += columns[j, start + i] * factor
+
+
+@kernel
+def multiply_tiled(
+    left: tuple,
+    matrix: np.ndarray,
+    bias: np.ndarray,
+    places: np.ndarray,
+    panel: np.ndarray,
+    out: np.ndarray,
+    width: int,
+) -> None:
+    """Set `out` to left @ matrix + bias, all flattened. Offsets are those of one band of rows."""
+    (data, rows, columns), n_rows = left, out.size // width
+    for first in range(0, n_rows, rows.size):
+        band = data[first * rows[1] :], rows[: n_rows - first], columns
+        written = out[first * width :], places, width
+        product.multiply(band, (matrix, width, 1), bias, written, False, panel)
 
 
 @kernel
@@ -35,13 +62,15 @@ def add_rows(X: Rows, start: int, stop: int, factors: np.ndarray, total: np.ndar
 
 
 @kernel
-def multiply_matrix(X: Rows, start: int, stop: int, matrix: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` to X[start:stop] @ matrix, whose columns are the lanes."""
+def multiply_matrix(
+    X: Rows, start: int, stop: int, matrix: np.ndarray, bias: np.ndarray, out: np.ndarray
+) -> None:
+    """Set `out` to X[start:stop] @ matrix + bias, which may be empty. Columns are the lanes."""
     for row in range(start, stop):
         first, last = span(X, row)
         for lane in range(0, matrix.shape[1], WIDTH):
             left = matrix.shape[1] - lane
-            sums = simd.splat(0.0, WIDTH)
+            sums = simd.load_first(bias, lane, bias.size - lane, WIDTH)
             for position in range(first, last):
                 column, value = entry(X, first, position)
                 sums = simd.fma(simd.load_first(matrix, (column, lane), left, WIDTH), value, sums)
@@ -59,48 +88,6 @@ def add_outer(X: Rows, start: int, stop: int, factors: np.ndarray, total: np.nda
                 column, value = entry(X, first, position)
                 sums = simd.load(total, (column, lane), WIDTH)
                 simd.store(total, (column, lane), simd.fma(lanes, value, sums))
-
-
-@kernel
-def multiply_dense(X: Rows, start: int, stop: int, vectors: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` to X[start:stop] @ vectors.T, for long dense rows and a few vectors.
-
-    Those are padded with zeros to a multiple of 4, and in length to a multiple of `WIDTH`.
-    """
-    n_columns = X.origin.size
-    for row in range(start, stop, 2):
-        other = min(row + 1, stop - 1)
-        for k in range(0, len(vectors), 4):
-            zero = simd.splat(0.0, _REGISTER)
-            sums = other_sums = zero, zero, zero, zero
-            for column in range(0, n_columns, _REGISTER):
-                origin = simd.load_first(X.origin, column, n_columns - column, _REGISTER)
-                sums = _add_products(X, row, column, origin, vectors, k, sums)
-                other_sums = _add_products(X, other, column, origin, vectors, k, other_sums)
-            _store_sums(sums, out, row - start, k)
-            _store_sums(other_sums, out, other - start, k)
-
-
-@inline
-def _add_products(
-    X: Rows, row: int, column: int, origin: Any, vectors: Any, k: int, sums: Any
-) -> Any:
-    stored = simd.load_first(
-        X.data, row * X.origin.size + column, X.origin.size - column, _REGISTER
-    )
-    values = simd.convert(stored, np.float64) - origin
-    return (
-        simd.fma(values, simd.load(vectors, (k, column), _REGISTER), sums[0]),
-        simd.fma(values, simd.load(vectors, (k + 1, column), _REGISTER), sums[1]),
-        simd.fma(values, simd.load(vectors, (k + 2, column), _REGISTER), sums[2]),
-        simd.fma(values, simd.load(vectors, (k + 3, column), _REGISTER), sums[3]),
-    )
-
-
-@inline
-def _store_sums(sums: Any, out: np.ndarray, row: int, k: int) -> None:
-    for i in range(min(out.shape[1] - k, 4)):
-        out[row, k + i] = simd.reduce_sum(sums[i])
 
 
 @kernel
