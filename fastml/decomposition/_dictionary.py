@@ -293,10 +293,8 @@ class SparsePCA(FactorModel):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components. y is not used."""
         X = check_features(self, X, reset=True)
-        U, V = (
-            _given(self.U_init, "U_init", len(X), None),
-            _given(self.V_init, "V_init", None, X.shape[1]),
-        )
+        U = _given(self.U_init, "U_init", len(X), None)
+        V = _given(self.V_init, "V_init", None, X.shape[1])
         start, mean = (V if V is None else V.T, U if U is None else U.T), X.mean(0, np.float64)
         rows = _learn(self, (X - mean).T, start, Lasso(self.alpha, False, 1000)).codes.T
         peaks = rows[np.arange(len(rows)), abs(rows).argmax(axis=1)]
@@ -309,15 +307,15 @@ class SparsePCA(FactorModel):
     @fitted
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's coordinates on the components, which need not be orthogonal."""
-        X, components = check_features(self, X, reset=False), self._components()
+        components = self._components()
         self._rules["ridge_alpha"].check("ridge_alpha", self.ridge_alpha)
         axes = ridge_axes(components.astype(np.float64), self.ridge_alpha)
-        return project(X, axes.astype(components.dtype), self.mean_)
+        return self._coordinates(X, axes.astype(components.dtype), self.mean_, accept_sparse=False)
 
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the rows that have these coordinates."""
-        return project(self._check_weights(X), self._components().T) + self.mean_
+        return project(self._check_weights(X), self._components().T, offset=self.mean_)
 
     def _check_state(self) -> None:
         require(np.shape(self.mean_) == self._components().shape[1:], "mean_ fits components_")

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastml._algorithms.latent.products import project
 from fastml._protocol.ecosystem import ClassNamePrefixFeaturesOutMixin, Tags, TransformerMixin
 from fastml._protocol.estimator import Estimator
-from fastml._protocol.inputs import check_matrix
+from fastml._protocol.inputs import check_matrix, in_one_pass
 from fastml._protocol.state import require
 
 
@@ -23,6 +24,22 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _check_weights(self, X: Any) -> Any:
         """Check the input of `inverse_transform`."""
         return check_codes(X, self._n_features_out)
+
+    def _coordinates(
+        self, X: Any, axes: np.ndarray, mean: Any = None, *, accept_sparse: bool = True
+    ) -> Any:
+        """Check X and return (X - mean) @ axes.T, reading X only once."""
+
+        def compute(X: Any) -> np.ndarray:
+            with np.errstate(invalid="ignore", over="ignore"):
+                scores = project(X, axes, mean)
+            # NaN or infinity in a row reaches every one of its coordinates.
+            if not np.isfinite(scores[:, 0] if len(axes) else X.sum()).all():
+                raise ValueError("The coordinates of X overflow. Divide X by a large number.")
+            return scores
+
+        options = {"order": None, "accept_sparse": accept_sparse, "sort": False}
+        return in_one_pass(compute, self, X, reset=False, **options)
 
     def _components(self) -> np.ndarray:
         """Return `components_`, which a user may have replaced."""

@@ -157,7 +157,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         k, seed = min(self.n_components or n_rows, n_rows), draw_seed(self.random_state)
         if kernel.name == "linear" and suits_linear_axes(rows := shifted(X, kernel.origin), k):
             k = k if self.n_components else min(X.shape)
-            (values, vectors, converged), self._normals_, mean = linear_axes(rows, k, seed)
+            (values, vectors, converged), self._normals_, mean = linear_axes(rows, k)
             origin = mean if kernel.origin is None else kernel.origin + mean
             kernel, self._kernel_means_ = kernel._replace(origin=origin), np.zeros(n_rows)
         else:

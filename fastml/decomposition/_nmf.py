@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._algorithms.latent.divergence import multiply, reconstruction_error
-from fastml._algorithms.latent.nmf import Side, best_factor, descend, stored_values
+from fastml._algorithms.latent.nmf import Factors, Side, best_factor, descend, stored_values
 from fastml._algorithms.latent.products import project
 from fastml._algorithms.latent.starts import first_factors
 from fastml._protocol.ecosystem import Tags
@@ -143,8 +143,7 @@ class NMF(FactorModel):
                 found = multiply(sides, start, beta, *stopping, advance)
             else:
                 found = descend(sides, start, *stopping, random if self.shuffle else None, advance)
-        if not found.converged and self.tol > 0:
-            warn_not_converged(self, f"it stopped after {self.max_iter} steps. Raise max_iter.")
+        self._warn_if_stopped(found)
         W = found.W if self.solver == "mu" else best_factor(rows, found.V)
         self.components_, self.n_components_ = found.V.T.copy(), found.V.shape[1]
         self.reconstruction_err_ = reconstruction_error(rows, W, found.V, beta)
@@ -161,12 +160,18 @@ class NMF(FactorModel):
             return best_factor(rows, V)
         level = np.nansum(stored_values(rows.X)) / rows.X.shape[0] / (V.sum() or 1)
         start = np.full((rows.X.shape[0], V.shape[1]), level, V.dtype), V
-        return multiply((rows,), start, self._beta(), self.tol, self.max_iter, silent).W
+        found = multiply((rows,), start, self._beta(), self.tol, self.max_iter, silent)
+        self._warn_if_stopped(found)
+        return found.W
 
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return X @ components_: the rows that these weights stand for, with no gaps."""
         return project(self._check_weights(X), self._components().T)
+
+    def _warn_if_stopped(self, found: Factors) -> None:
+        if not found.converged and self.tol > 0:
+            warn_not_converged(self, f"it stopped after {self.max_iter} steps. Raise max_iter.")
 
     def _beta(self) -> float:
         beta = float(_BETAS.get(self.beta_loss, self.beta_loss))
@@ -180,16 +185,20 @@ class NMF(FactorModel):
     def _check_rows(self, X: Any, reset: bool) -> Side:
         X = check_features(self, X, reset=reset, accept_sparse=True, allow_nan=True)
         values = stored_values(X)
-        has_gaps = np.isnan(least := values.min(initial=np.inf))
-        if (least := np.fmin.reduce(values, axis=None) if has_gaps else least) < 0:
+        least, greatest = values.min(initial=np.inf), values.max(initial=0)
+        if has_gaps := np.isnan(least):
+            least, greatest = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        if least < 0:
             raise ValueError(
                 f"Negative values in data passed to NMF: the least is {least:g}. Shift or clip X, "
                 "or use PCA. Mark missing values with NaN."
             )
         if self._beta() <= 0 and (least == 0 or values.size < X.shape[0] * X.shape[1]):
             raise ValueError("A beta_loss of at most 0 is infinite at zeros. Add a little to X.")
-        if np.fmax.reduce(values, axis=None, initial=0) > np.finfo(X.dtype).max ** 0.4:
+        if greatest > np.finfo(X.dtype).max ** 0.4:
             raise ValueError("The squares of X overflow. Divide X by a large number.")
+        if reset and 0 < greatest < np.finfo(X.dtype).tiny ** 0.5:
+            raise ValueError("The squares of X underflow. Multiply X by a large number.")
         return Side(X, bool(has_gaps), *self._penalties(self.alpha_W * X.shape[1]))
 
     def _start(

@@ -126,19 +126,22 @@ class PCA(FactorModel):
 
     def _scales(self) -> np.ndarray:
         """Return the divisors that whiten. An axis with nothing but rounding is not magnified."""
-        scales = np.sqrt(self.explained_variance_)
-        greatest = scales.max(initial=0) or 1
-        axes = self._components()
-        sizes = np.hypot(self.mean_, np.hypot.reduce(scales[:, None] * axes, axis=0, initial=0))
-        # That of X's own values, and of the float64 sums behind the mean.
-        rounding = (np.finfo(axes.dtype).eps / 2 + 2e-15) * (abs(axes) @ sizes)
-        return np.where(scales > np.maximum(rounding, 1e-14 * greatest), scales, greatest)
+        axes = abs(self._components())
+        scales = self.singular_values_ / max(self.n_samples_ - 1, 1) ** 0.5
+        spreads = np.hypot.reduce(scales[:, None] * axes, axis=0, initial=0)
+        uncancelled = axes @ spreads
+        # The rounding of X's own values, and of the float64 sums behind the mean.
+        rounding = (np.finfo(axes.dtype).eps / 2 + 2e-15) * (axes @ np.hypot(self.mean_, spreads))
+        # An axis whose columns nearly cancel is that much less accurate, and leaks into later ones.
+        leaks = np.minimum(uncancelled / np.where(scales > 0, scales, np.inf), 1e4)
+        leaks = 2e-15 * np.maximum.accumulate(leaks) + 1e-16 * self.n_features_in_
+        rounding[1:] += leaks[:-1] * uncancelled[1:]
+        return np.where(scales > rounding, scales, scales.max(initial=0) or 1)
 
     @fitted
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's coordinates on the components."""
-        X = check_features(self, X, reset=False, order=None, accept_sparse=True)
-        scores = project(X, self._components(), self.mean_)
+        scores = self._coordinates(X, self._components(), self.mean_)
         if self.whiten:
             scores /= self._scales()
         return scores
@@ -147,9 +150,7 @@ class PCA(FactorModel):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the rows that have these coordinates, and nothing outside the components."""
         columns = self._components().T * (self._scales() if self.whiten else 1)
-        rows = project(self._check_weights(X), columns)
-        rows += self.mean_
-        return rows
+        return project(self._check_weights(X), columns, offset=self.mean_)
 
     def _model_variances(self) -> tuple[np.ndarray, float]:
         """Return probabilistic PCA's variances along the components, and across them."""
@@ -199,8 +200,9 @@ class PCA(FactorModel):
         return float(self.score_samples(X).mean())
 
     def _check_state(self) -> None:
-        shapes = np.shape(self.explained_variance_) + np.shape(self.mean_)
-        require(shapes == self._components().shape, "the variances and mean_ fit components_")
+        for spreads in self.explained_variance_, self.singular_values_:
+            shapes = np.shape(spreads) + np.shape(self.mean_)
+            require(shapes == self._components().shape, "the variances and mean_ fit components_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

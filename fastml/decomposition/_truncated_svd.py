@@ -87,8 +87,7 @@ class TruncatedSVD(FactorModel):
     @fitted
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's coordinates on the components."""
-        X = check_features(self, X, reset=False, order=None, accept_sparse=True)
-        return project(X, self._components())
+        return self._coordinates(X, self._components())
 
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:

@@ -7,7 +7,6 @@ from scipy import sparse
 from sklearn import decomposition as theirs
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._algorithms.latent.products import thin_product
 from fastml.decomposition import NMF
 
 
@@ -71,14 +70,6 @@ def test_missing_values_are_filled_in(options, form):
     model = NMF(3, max_iter=3000, **options).fit(form(with_gaps(X)))
     filled = model.inverse_transform(model.transform(form(with_gaps(X))))
     assert np.median(abs(filled - X)[np.isnan(with_gaps(X))]) < 0.01 * X.mean()
-
-
-@pytest.mark.parametrize("k", [19, 64])
-@pytest.mark.parametrize("order", "CF")
-def test_the_thin_product_equals_numpys(k, order):
-    rng = np.random.default_rng(k)
-    A, B = (rng.integers(9, size=shape).astype(np.float32) for shape in [(1001, 301), (301, k)])
-    assert np.array_equal(thin_product(np.asarray(A, order=order), B), A @ B)
 
 
 def test_empty_rows_and_columns_get_zero_weights():

@@ -36,7 +36,7 @@ def test_components_are_singular_vectors(n_rows, n_columns, share, is_sparse):
 @pytest.mark.parametrize("shape", [(400, 340), (340, 400), (50, 300), (300, 20)])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_every_route_sees_past_a_huge_column_far_from_zero(shape, form, monkeypatch):
-    monkeypatch.setattr("fastml._algorithms.latent.svd._HELD_SCORES", 2000)
+    monkeypatch.setattr("fastml._algorithms.latent.scatter._HELD_SCORES", 2000)
     X = decaying(*shape)
     X[:, 5] = 1.7e9 + 1e7 * np.random.default_rng(1).random(len(X))
     assert_singular(PCA(3).fit(form(X)), X - X.mean(axis=0), 1e-6)
@@ -50,7 +50,7 @@ def test_iteration_finds_every_copy_of_a_repeated_value():
 
 def test_iteration_survives_a_low_rank():
     X = decaying(400, 2) @ decaying(2, 400)
-    model = PCA(4).fit(X)
+    model = PCA(4).fit(sparse.csr_array(X))
     assert_allclose(model.singular_values_, np.linalg.svd(X - X.mean(axis=0))[1][:4], atol=1e-9)
     assert_allclose(model.components_ @ model.components_.T, np.eye(4), atol=1e-11)
 
@@ -116,6 +116,7 @@ def test_merged_moments_give_the_same_model():
         (TruncatedSVD(4), np.eye(3), "n_components=4"),
         (PCA("mle"), np.eye(2, 3), "n_samples >= n_features"),
         (PCA(), np.eye(3) * 1e200, "overflow"),
+        (PCA(), np.eye(3) * 1e-170, "underflow"),
         (PCA(), sparse.eye_array(10**6), "GB of memory"),
     ],
 )
@@ -130,3 +131,52 @@ def test_whitening_does_not_magnify_the_rounding_of_a_dependent_column(dtype):
     X = np.c_[X, X[:, 0] + X[:, 1]].astype(dtype)
     X[:, 2] *= 100
     assert_allclose(PCA(whiten=True).fit_transform(X).std(axis=0), [1, 1, 1, 0], atol=0.01)
+
+
+def timestamps(X):
+    X[:, 2] = 1.7e18 + 3e16 * np.random.default_rng(1).random(len(X))
+    X[:, 4] = X[:, 2] + 1e10 * np.random.default_rng(2).random(len(X))
+    return X, min(X.shape)
+
+
+def three_columns(X):
+    X[:, 3:] = 0
+    return X, 3
+
+
+def two_rows(X):
+    return np.ones_like(X) + np.arange(len(X))[:, None] % 2, 1
+
+
+def nearly_dependent(X):
+    X[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
+    X[:, 2] = X[:, 1] - X[:, 0] + X[:, 3]
+    return X, min(X.shape) - 1
+
+
+@pytest.mark.parametrize("change", [timestamps, three_columns, two_rows, nearly_dependent])
+@pytest.mark.parametrize("shape", [(200, 6), (30, 200), (400, 380), (380, 400)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_every_route_whitens_the_real_axes_and_no_others(change, shape, form):
+    X, rank = change(decaying(*shape))
+    model = PCA(6, whiten=True).fit(form(X))
+    assert_allclose(np.cov(model.transform(X).T), np.diag(np.arange(6) < rank), atol=1e-5)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(6), atol=1e-10)
+
+
+def test_wide_float32_rows_with_one_hot_columns_keep_their_empty_axis():
+    X = np.c_[decaying(900, 130), np.eye(3)[np.arange(900) % 3]].astype(np.float32)
+    assert_allclose(PCA(whiten=True).fit_transform(X).std(axis=0)[-2:], [1, 0], atol=0.01)
+
+
+def test_float32_rows_are_whitened_although_their_variances_underflow():
+    X = (decaying(50, 3) * 1e-25).astype(np.float32)
+    assert_allclose(PCA(whiten=True).fit_transform(X).std(axis=0, ddof=1), 1, rtol=1e-5)
+
+
+def test_a_large_dense_matrix_is_only_multiplied():
+    X = decaying(1060, 1070)
+    model, centred = PCA(1).fit(X), X - X.mean(axis=0)
+    axis, square = model.components_[0], model.singular_values_[0] ** 2
+    assert_allclose(centred @ axis @ centred, square * axis, atol=1e-7 * square)
+    assert abs(axis).argmax() == 0

@@ -48,14 +48,14 @@ def suits_linear_axes(X: Any, k: int) -> bool:
 
 
 @single_threaded_blas()
-def linear_axes(X: Any, k: int, seed: int) -> tuple[Spectrum, np.ndarray, np.ndarray]:
+def linear_axes(X: Any, k: int) -> tuple[Spectrum, np.ndarray, np.ndarray]:
     """Return k eigenpairs of the centred matrix, each one's principal axis, and the mean row.
 
     X is shifted by its `far_origin`. An eigenvalue that is mere rounding is zero, as is its axis.
     """
     (n_rows, n_columns), rounding = X.shape, np.finfo(X.dtype).eps
     X = X.astype(np.float64, copy=False)
-    found = leading_axes(X, min(k, *X.shape), centre=True, tol=1e-12, seed=seed)
+    found = leading_axes(X, min(k, *X.shape), centre=True, tol=1e-12)
     if found.total < 1e-280 and abs(X).max() > 0:
         raise ValueError("X has values so small that their squares underflow. Rescale it.")
     scores = project(X, found.components, found.mean)
@@ -91,7 +91,7 @@ def in_terms_of_rows(X: Any, normals: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def linear_spectrum(X: np.ndarray, k: int) -> Spectrum:
     """Return k eigenpairs of the centred products of any rows."""
-    return linear_axes(shifted(X, far_origin(X)), k, 0)[0]
+    return linear_axes(shifted(X, far_origin(X)), k)[0]
 
 
 def _is_lopsided(X: Any) -> bool:

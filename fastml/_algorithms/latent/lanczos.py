@@ -38,6 +38,15 @@ def top_eigenpairs(matrix: np.ndarray, k: int) -> Pairs:
     return values[::-1][:k], np.ascontiguousarray(vectors.T[::-1][:k])
 
 
+def leading_eigenpairs(matrix: np.ndarray, k: int, tol: float) -> Pairs:
+    """Return what `top_eigenpairs` does for a whole matrix, by iteration if that is quicker."""
+    if k and len(matrix) > 300 + 8 * k:
+        none = np.empty((0, len(matrix)))
+        if found := lanczos(lambda rows: product(matrix, rows.T).T, none, k, width=8, tol=tol):
+            return found.values, found.rows
+    return top_eigenpairs(matrix, k)
+
+
 def lanczos(
     apply: Operator,
     known: np.ndarray,
@@ -46,13 +55,15 @@ def lanczos(
     width: int,
     tol: float = 0.0,
     floor: float = 1e-14,
+    noise: float = 0.0,
     max_iter: int | None = None,
     seed: int = 0,
 ) -> Search | None:
     """Return k pairs orthogonal to the `known` rows, or None if that takes half of the space.
 
-    A pair has converged when its residual is at most `tol` times its own eigenvalue plus `floor`
-    times the operator's norm. Blocks have `width` rows, at least two. Hold BLAS to one thread.
+    A pair has converged when its residual is at most `tol` times its own eigenvalue, plus `floor`
+    times the operator's norm, plus `noise`. Blocks have `width` rows, at least two. Hold BLAS to
+    one thread.
     """
     space, next_test = Krylov(apply, known, width, seed), 2.0 * k
     while len(known) + space.size + width < known.shape[1] / 2:
@@ -61,20 +72,21 @@ def lanczos(
         if space.size < next_test and not is_last:
             continue
         values, mixing, residuals = space.ritz_pairs(k)
-        noise = floor * max(abs(values).max(), space.longest_image)
-        allowed = tol * abs(values) + noise
+        least = noise + floor * max(abs(values).max(), space.longest_image)
+        allowed = tol * abs(values) + least
         converged = bool((residuals <= allowed).all())
         if converged and width < k:  # a block finds no more copies of an eigenvalue than its rows
             lasts = values[width - 1 : -1]
-            if ((values[: k - width] * (1 - 1e-6) < lasts) & (lasts > noise)).any():
-                return lanczos(
-                    apply, known, k, width=k, tol=tol, floor=floor, max_iter=max_iter, seed=seed
-                )
+            if ((values[: k - width] * (1 - 1e-6) < lasts) & (lasts > least)).any():
+                space, width = Krylov(apply, known, k, seed), k
+                next_test = 2 * k
+                continue
         if converged or is_last:
             return Search(values, space.combine(mixing), converged)
         # A test is costly, and a step seldom gains more than a digit and a half.
         digits = np.log10(max((residuals / np.maximum(allowed, 1e-300)).max(), 1))
-        next_test = space.size + max(width * min(digits // 1.5, 8), space.size / 10)
+        wait = max(width * min(digits // 1.5, 8), space.size * min(digits, 6) / 25)
+        next_test = space.size + wait
     return None
 
 
@@ -90,7 +102,7 @@ class Krylov:
         self._apply, self._first, self._basis = apply, len(known), known
         self._reduced = np.empty((0, 0))  # the operator in this basis: block tridiagonal
         start = np.random.default_rng(seed).standard_normal((width, known.shape[1]))
-        self._block, self._coupling = _orthonormalised(start, known)
+        self._block, self._coupling = orthonormalised(start, known)
 
     def grow(self) -> None:
         """Add one block, with one call of the operator."""
@@ -110,7 +122,7 @@ class Krylov:
         rows = self._basis[first:][recent]
         self._reduced[old:new, recent] = overlaps = image @ rows.T
         rest = image - overlaps @ rows
-        self._block, self._coupling = _orthonormalised(rest, self._basis[: first + new])
+        self._block, self._coupling = orthonormalised(rest, self._basis[: first + new])
 
     def ritz_pairs(self, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the k greatest Ritz values, their weights on the basis, and their residuals."""
@@ -123,7 +135,7 @@ class Krylov:
         return product(mixing, self._basis[self._first :][: self.size])
 
 
-def _orthonormalised(block: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def orthonormalised(block: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return orthonormal rows Q, and C such that C @ Q is the block's part outside the basis."""
     coupling = np.eye(len(block))
     for _ in range(4):

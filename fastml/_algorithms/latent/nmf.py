@@ -11,7 +11,7 @@ from fastml._algorithms.latent.products import (
     cached_spans,
     dense_rows,
     product,
-    thin_product,
+    project,
     transposed,
 )
 from fastml._algorithms.linear.design import add_up
@@ -19,11 +19,11 @@ from fastml._algorithms.linear.lasso import GramLasso
 from fastml._kernels.common.tile import PANEL_BYTES, empty_panels
 from fastml._kernels.latent import nonnegative as kernels
 from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.pool import run_blocks
+from fastml._runtime.pool import checkpoint, run_blocks
 from fastml._runtime.progress import Advance
 
 _SWEEPS = 3  # for each product with X, which costs more
-_SOLVING_SWEEPS = 2000
+_QUICK_SWEEPS, _SOLVING_SWEEPS = 150, 2000
 
 
 def stored_values(X: Any) -> np.ndarray:
@@ -42,17 +42,14 @@ class Side(NamedTuple):
     def flipped(self, l1: float, l2: float) -> "Side":
         """Return the other side."""
         is_read_by_row = self.has_gaps and isinstance(self.X, np.ndarray)
-        return Side(
-            self.X.T.copy() if is_read_by_row else transposed(self.X), self.has_gaps, l1, l2
-        )
+        X = self.X.T.copy() if is_read_by_row else transposed(self.X)
+        return Side(X, self.has_gaps, l1, l2)
 
     def penalty(self, factor: np.ndarray) -> float:
         """Return twice the penalty, to go with a sum of squared errors."""
-        return (
-            2 * self.l1 * float(factor.sum()) + self.l2 * _dot(factor, factor)
-            if self.l1 or self.l2
-            else 0.0
-        )
+        if not (self.l1 or self.l2):
+            return 0.0
+        return 2 * self.l1 * float(factor.sum()) + self.l2 * _dot(factor, factor)
 
 
 class Factors(NamedTuple):
@@ -88,9 +85,9 @@ def descend(
     for n_iter in range(1, max_iter + 1):
         if shuffler is not None:
             shuffler.shuffle(order)
-        W_new, violation, _ = _sweep(rows, W_ahead, V_ahead, order, _SWEEPS)
+        W_new, violation, _ = _sweep(rows, W_ahead, V_ahead, order)
         W_ahead = _pushed(W, W_new, share) if n_iter > 1 else W_new
-        V_new, more, error = _sweep(columns, V_ahead, W_ahead, order, _SWEEPS)
+        V_new, more, error = _sweep(columns, V_ahead, W_ahead, order)
         before, objective = objective, error + rows.penalty(W_ahead) + columns.penalty(V_new)
         first_violation = first_violation or violation + more
         advance(1)
@@ -113,62 +110,75 @@ def _pushed(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
 
 
 def _sweep(
-    side: Side, factor: np.ndarray, other: np.ndarray, order: np.ndarray, n_sweeps: int
+    side: Side, factor: np.ndarray, other: np.ndarray, order: np.ndarray
 ) -> tuple[np.ndarray, float, float]:
     """Return a better factor, the violation met, and the squared error less some constant."""
-    factor, (n_rows, n_columns), k = factor.copy(), side.X.shape, len(order)
+    factor, k = factor.copy(), len(order)
     if side.has_gaps:
-        given = np.ascontiguousarray(other.T), side.l1, side.l2, order, n_sweeps
-
-        def sweep_observed(start: int, stop: int) -> np.ndarray:
-            scratch, spans = (
-                np.empty((2, n_columns), factor.dtype),
-                cached_spans(start, stop, n_columns),
-            )
-            return np.sum(
-                [
-                    kernels.sweep_observed(dense_rows(side.X, a, b), *given, scratch, factor[a:b])
-                    for a, b in spans
-                ],
-                axis=0,
-            )
-
-        row_ns = min(n_sweeps, 100) * k * (10 + n_columns / 8)
-        violation, error = add_up(run_blocks(sweep_observed, n_rows, row_ns))
-        return factor, violation, error
-
-    gram, cross = product(other.T, other), thin_product(side.X, other)
+        return factor, *_sweep_observed(side, factor, other, order, _SWEEPS)
+    gram, cross = product(other.T, other), product(side.X, other)
     hessian = gram + side.l2 * np.eye(k, dtype=gram.dtype)
-    pull, width = cross - side.l1 if side.l1 else cross, PANEL_BYTES // factor.itemsize
 
-    def sweep_complete(start: int, stop: int) -> np.ndarray:
-        panels, part = empty_panels(2 * width, k, factor.dtype), factor[start:stop]
-        violation = kernels.sweep_complete(hessian, pull[start:stop], order, n_sweeps, panels, part)
-        return np.array([violation, _dot(part @ gram - 2 * cross[start:stop], part)])
+    def sweep(start: int, stop: int) -> np.ndarray:
+        part, pulls = factor[start:stop], cross[start:stop]
+        violation, _ = _sweep_complete(hessian, pulls, side.l1, order, _SWEEPS, 0.0, part)
+        return np.array([violation, _dot(part @ gram - 2 * pulls, part)])
 
-    violation, error = add_up(run_blocks(sweep_complete, n_rows, k + k * k / 100, multiple_of=256))
+    violation, error = add_up(run_blocks(sweep, len(factor), k + k * k / 100, multiple_of=256))
     return factor, violation, error
+
+
+def _sweep_complete(
+    hessian: Any, cross: Any, l1: float, order: Any, n_sweeps: int, tol: float, factor: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Improve `factor` in place. Return the violation met, and which rows were still moving."""
+    panels = empty_panels(2 * PANEL_BYTES // factor.itemsize, len(order), factor.dtype)
+    given, is_moving = (hessian, cross, l1, order, n_sweeps, tol), np.empty(len(factor), bool)
+    return kernels.sweep_complete(*given, panels, factor, is_moving), is_moving
+
+
+def _sweep_observed(
+    side: Side, factor: np.ndarray, other: np.ndarray, order: np.ndarray, n_sweeps: int
+) -> tuple[float, float]:
+    """Improve `factor` in place, where X has gaps. Return the violation met, and the error."""
+    given, n_columns = (other.T.copy(), side.l1, side.l2, order, n_sweeps), len(other)
+
+    def sweep(start: int, stop: int) -> np.ndarray:
+        scratch, sums = np.empty((2, n_columns), factor.dtype), np.zeros(2)
+        for first, last in cached_spans(start, stop, n_columns):
+            checkpoint()
+            rows = dense_rows(side.X, first, last)
+            sums += kernels.sweep_observed(rows, *given, scratch, factor[first:last])
+        return sums
+
+    row_ns = min(n_sweeps, 200) * len(order) * (10 + n_columns / 8)
+    return tuple(add_up(run_blocks(sweep, len(factor), row_ns)))
 
 
 @single_threaded_blas()
 def best_factor(side: Side, V: np.ndarray) -> np.ndarray:
-    """Return the W that is best for a fixed V. Each row is solved on its own."""
-    X, k = side.X, V.shape[1]
+    """Return the W that is best for a fixed V. Each row is solved on its own.
+
+    Sweeps over many rows at once settle most. Those that crawl go to the lasso's exact solver.
+    """
+    X, order = side.X, np.arange(k := V.shape[1])
+    W = np.zeros((X.shape[0], k), V.dtype)
     if side.has_gaps:
-        return _sweep(side, np.zeros((X.shape[0], k), V.dtype), V, np.arange(k), _SOLVING_SWEEPS)[0]
-    W, exact = np.empty((X.shape[0], k), V.dtype), V.astype(np.float64)
-    solver = GramLasso(product(exact.T, exact), side.l2, positive=True)
+        _sweep_observed(side, W, V, order, _SOLVING_SWEEPS)
+        return W
+    exact, tol = V.astype(np.float64, copy=False), 1e-20 if V.dtype == np.float64 else 1e-15
+    hessian, cross = product(exact.T, exact) + side.l2 * np.eye(k), project(X, exact.T)
+    solver = GramLasso(hessian, positive=True)
 
     def solve(start: int, stop: int) -> None:
-        for first, last in cached_spans(
-            start, stop, X.shape[1] if isinstance(X, np.ndarray) else k
-        ):
-            rows, codes = X[first:last].astype(np.float64, copy=False), np.zeros((last - first, k))
-            lengths = np.asarray(
-                (rows * rows if isinstance(rows, np.ndarray) else rows.power(2)).sum(axis=1)
-            ).ravel()
-            solver.solve(product(rows, exact), lengths, side.l1, codes, 1e-8, _SOLVING_SWEEPS)
-            W[first:last] = codes
+        pulls, codes = cross[start:stop], np.zeros((stop - start, k))
+        _, is_moving = _sweep_complete(hessian, pulls, side.l1, order, _QUICK_SWEEPS, tol, codes)
+        if is_moving.any():
+            pulls, rest = pulls[is_moving], codes[is_moving]
+            # Twice the fit's squared length stands in for the row's, which only sets the scale.
+            solver.solve(pulls, 2 * (pulls * rest).sum(axis=1), side.l1, rest, 0, _SOLVING_SWEEPS)
+            codes[is_moving] = rest
+        W[start:stop] = codes
 
-    run_blocks(solve, len(W), 200 + k * k, multiple_of=64)
+    run_blocks(solve, len(W), 20 + k * k, multiple_of=64)
     return W

@@ -14,20 +14,29 @@ from fastml._runtime.jit import REORDER, kernel
 def sweep_complete(
     gram: np.ndarray,
     cross: np.ndarray,
+    l1: float,
     order: np.ndarray,
     n_sweeps: int,
+    tol: float,
     panels: np.ndarray,
     factor: np.ndarray,
+    is_moving: np.ndarray,
 ) -> float:
-    """Lower w gram w' / 2 - w cross' for each row w of `factor`. Rows are the lanes of 2 panels."""
+    """Lower w gram w' / 2 - w (cross - l1)' for each row w of `factor`.
+
+    A row stops moving once a sweep changes its fit by at most the share `tol`, in squares. Rows
+    are the lanes of two panels.
+    """
     width, (n_rows, k), violation = panel_width(panels), factor.shape, 0.0
     for first in range(0, n_rows, width):
         count = min(width, n_rows - first)
         for lane in range(width):
             for j in range(k):
                 panels[0, j, lane] = factor[first + lane, j] if lane < count else 0
-                panels[1, j, lane] = cross[first + lane, j] if lane < count else 0
+                panels[1, j, lane] = cross[first + lane, j] - l1 if lane < count else 0
+        excess = zero = simd.full_like(simd.load(panels, 0, width), 0)
         for sweep in range(n_sweeps):
+            excess = zero
             for j in order:
                 old, pull = simd.load(panels, (0, j, 0), width), simd.load(panels, (1, j, 0), width)
                 for i in range(k):
@@ -35,8 +44,13 @@ def sweep_complete(
                 if sweep == 0:
                     violation += simd.reduce_sum(simd.maximum(pull, simd.where(old > 0, -pull, 0)))
                 if gram[j, j] > 0:
-                    simd.store(panels, (0, j, 0), simd.maximum(old + pull / gram[j, j], 0))
+                    new = simd.maximum(simd.fma(pull, 1 / gram[j, j], old), 0)
+                    simd.store(panels, (0, j, 0), new)
+                    excess += ((new - old) * (new - old) - new * new * tol) * gram[j, j]
+            if simd.reduce_max(excess) <= 0:
+                break
         for lane in range(count):
+            is_moving[first + lane] = simd.lane(excess, lane) > 0
             for j in range(k):
                 factor[first + lane, j] = panels[0, j, lane]
     return violation

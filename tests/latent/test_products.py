@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastml._algorithms.latent.products import product, project, row_products
+
+
+def whole(*shape, dtype=np.float64, order="C"):
+    """Small whole numbers keep every sum exact."""
+    return np.random.default_rng(shape).integers(9, size=shape).astype(dtype, order)
+
+
+@pytest.mark.parametrize("shape", [(1001, 301, 19), (17, 9001, 35), (7, 301, 2003), (999, 301, 2)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
+def test_products_equal_numpys(shape, dtype, orders):
+    A = whole(*shape[:2], dtype=dtype, order=orders[0])
+    B = whole(*shape[1:], dtype=dtype, order=orders[1])
+    assert_array_equal(product(A, B), A @ B)
+    assert_array_equal(product(A[::-1, 1:], B[:-1]), A[::-1, 1:] @ B[:-1])
+    assert_array_equal(project(A, B.T, A[0], B[0]), (A - A[0]) @ B + B[0])
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (131, 700)])
+def test_row_products_equal_numpys(shape):
+    assert_array_equal(row_products(whole(*shape)), whole(*shape) @ whole(*shape).T)
