@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from fastml._algorithms.linear.design import add_up, linear_scores
+from fastml._algorithms.linear.design import add_up
+from fastml._algorithms.linear.scores import linear_scores
 from fastml._kernels.common.product import TILE_BYTES, empty_panel
 from fastml._kernels.latent import thin
 from fastml._runtime.blas import single_threaded_blas
