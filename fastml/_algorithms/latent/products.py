@@ -23,7 +23,7 @@ _STRIP = 64
 def product(A: Any, B: np.ndarray) -> np.ndarray:
     """Return A @ B as a C array. A is CSR or, like B, an array in any layout."""
     if not isinstance(A, np.ndarray):
-        return linear_scores(A, B.T.astype(np.float64, copy=False)).astype(B.dtype, copy=False)
+        return linear_scores(A, B.T).astype(B.dtype, copy=False) if B.size else A @ B
     (n_rows, depth), n_columns = A.shape, B.shape[1]
     if n_rows * depth * n_columns <= _SMALL:
         return A @ B
