@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.gram import Kernel
-from fastml._algorithms.graph.affinity import kernel_affinities, links_to, require_dense_memory
+from fastml._algorithms.gram import Kernel, gram
+from fastml._algorithms.graph.affinity import links_to, require_dense_memory
 from fastml._algorithms.graph.diffusion import diffuse, normalised, rbf_votes
 from fastml._protocol.ecosystem import ClassifierMixin, Tags
 from fastml._protocol.estimator import Estimator, fitted, fitting, warn, warn_not_converged
@@ -48,12 +48,13 @@ class _LabelDiffusion(ClassifierMixin, Estimator):
             if self.n_neighbors > X.shape[0]:
                 raise ValueError(f"n_neighbors must be at most n_samples={X.shape[0]}. Lower it.")
             self._search_ = NearestNeighbors(n_neighbors=self.n_neighbors).fit(self.X_)
-            weights = self._links(X)
+            weights: Any = self._links(X)
         elif callable(self.kernel):
             weights = self._called(X).copy()
         else:
-            require_dense_memory(X.shape[0], 9, 'kernel="knn"')
-            weights = kernel_affinities(Kernel("rbf", self._gamma_), X)
+            require_dense_memory(X.shape[0], 5, 'kernel="knn"')
+            weights = gram(Kernel("rbf", self._gamma_), X)
+            weights.diagonal()  # raises if the values overflow
 
         alpha = float(getattr(self, "alpha", 1))
         result = diffuse(weights, codes, len(classes), alpha, self.max_iter, self.tol)

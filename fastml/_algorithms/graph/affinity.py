@@ -21,7 +21,9 @@ def affinity_graph(
     """
     if isinstance(affinity, Kernel):
         require_dense_memory(X.shape[0], BYTES_PER_DENSE_ENTRY, 'affinity="nearest_neighbors"')
-        matrix = kernel_affinities(affinity, X)
+        values = gram(affinity, X)
+        diagonal, matrix = values.diagonal(), values.matrix()  # the first refuses an overflow
+        np.fill_diagonal(matrix, diagonal)
         return matrix, graph_of(matrix, "the affinity matrix", directed=affinity.name == "rbf")
     if callable(affinity):
         matrix = affinity(X)
@@ -44,15 +46,6 @@ def affinity_graph(
     half = links_to(np.sort(found.rows), X.shape[0], 0.5)
     matrix = half + half.T
     return matrix, graph_of(matrix, "the affinity matrix", directed=True)
-
-
-def kernel_affinities(kernel: Kernel, X: Any) -> np.ndarray:
-    """Return the kernel's values for all pairs of rows."""
-    values = gram(kernel, X)
-    diagonal = values.diagonal()  # it refuses numbers that are too large
-    matrix = values.matrix()
-    np.fill_diagonal(matrix, diagonal)
-    return matrix
 
 
 def links_to(columns: np.ndarray, n_columns: int, weight: float) -> sparse.csr_array:

@@ -1,18 +1,22 @@
 """Spreading known labels over a graph, and weighing them for new rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.gram import Kernel, gram
+from fastml._algorithms.gram import Gram, Kernel, gram
+from fastml._algorithms.graph.strips import UNDERFLOW, Strips
+from fastml._algorithms.latent.products import product
 from fastml._algorithms.neighbors import build_index, nearest
 from fastml._kernels.common.csr import csr_parts
 from fastml._kernels.graph.diffusion import CLASS_LANES, clamp_labels, gather_labels
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_blocks
 
-_UNDERFLOW = 1e-307  # RBF values never fall below about this, however far the rows are
+_LIFT = 2.0**300  # keeps products of faint weights and faint labels from underflow, which is slow
 _FAR_NEIGHBOURS = 30
 
 
@@ -24,70 +28,87 @@ class Diffusion(NamedTuple):
     converged: bool
 
 
+Gather = Callable[[np.ndarray, np.ndarray], object]
+"""Given all rows' class weights, writes their sums over each row's neighbours."""
+
+
 @single_threaded_blas()
 def diffuse(
     weights: Any, codes: np.ndarray, n_classes: int, alpha: float, max_iter: int, tol: float
 ) -> Diffusion:
-    """Iterate until the labels change by less than `tol` in all. `weights` is overwritten.
+    """Iterate until the labels change by less than `tol` in all.
 
-    An `alpha` of one is label propagation (Zhu and Ghahramani, 2002), and a lesser one is label
-    spreading (Zhou and others, 2004). Unknown classes have negative codes.
+    `weights` is a matrix, which is overwritten, or the RBF kernel's `Gram`. An `alpha` of one is
+    label propagation (Zhu and Ghahramani, 2002), and a lesser one is label spreading (Zhou and
+    others, 2004). Unknown classes have negative codes.
     """
-    n, is_sparse = len(codes), sparse.issparse(weights)
-    _prepare(weights, normalise=alpha < 1)
-    labels = np.zeros((n, n_classes + -n_classes % CLASS_LANES))
-    known = np.flatnonzero(codes >= 0)
+    n, known = len(codes), np.flatnonzero(codes >= 0)
+    labels, spare = np.zeros((2, n, n_classes + -n_classes % CLASS_LANES))
     labels[known, codes[known]] = 1
-    spare = np.zeros_like(labels)
+    if not isinstance(weights, Gram):
+        gather = _over_matrix(weights, normalise=alpha < 1)
+    elif alpha < 1:
+        gather = _spreading_over(weights, n_classes)
+    else:
+        gather = _propagating_over(weights, codes, n_classes)
 
-    def step(start: int, stop: int) -> float:
-        if is_sparse:
-            gather_labels(csr_parts(weights), labels, spare, start, stop)
-        else:
-            np.matmul(weights[start:stop], labels, out=spare[start:stop])
-        return clamp_labels(codes, alpha, labels, spare, start, stop)
-
-    row_ns = (weights.nnz / n + 4 if is_sparse else n / 8) * labels.shape[1] / 16
     n_iter, change = 0, float(len(known))
     while n_iter < max_iter and change >= tol:
-        change = sum(run_blocks(step, n, row_ns))
+        gather(labels, spare)
+        clamp = partial(clamp_labels, codes, alpha, labels, spare)
+        change = sum(run_blocks(clamp, n, labels.shape[1] / 2))
         labels, spare = spare, labels
         n_iter += 1
     return Diffusion(normalised(labels[:, :n_classes], 0), n_iter, change < tol)
+
+
+def _over_matrix(weights: Any, normalise: bool) -> Gather:
+    """To normalise is to drop loops, and to divide by the roots of both ends' degrees."""
+    n = weights.shape[0]
+    if not sparse.issparse(weights):
+        if normalise:
+            np.fill_diagonal(weights, 0)
+            scales = _inverse_roots(weights.sum(axis=0))
+            weights *= scales[:, None]
+            weights *= scales
+        return lambda labels, out: np.copyto(out, product(weights, labels))
+    if normalise:
+        rows = np.arange(n).repeat(np.diff(weights.indptr))
+        weights.data[rows == weights.indices] = 0
+        scales = _inverse_roots(np.bincount(weights.indices, weights.data, n))
+        weights.data *= scales[rows]
+        weights.data *= scales[weights.indices]
+    gather, row_ns = partial(gather_labels, csr_parts(weights)), (weights.nnz / n + 4) / 16
+    return lambda labels, out: run_blocks(partial(gather, labels, out), n, row_ns * out.shape[1])
+
+
+def _spreading_over(values: Gram, k: int) -> Gather:
+    n = values.shape[0]
+    strips = Strips(values, np.arange(n), loop=0)
+    scales = _inverse_roots(strips.product(np.ones((n, 1))))
+    before, after = scales * _LIFT, scales / _LIFT
+    return lambda labels, out: np.multiply(
+        strips.product(labels[:, :k] * before), after, out=out[:, :k]
+    )
+
+
+def _propagating_over(values: Gram, codes: np.ndarray, k: int) -> Gather:
+    """Known rows never change, so their part is summed once, and only the others are gathered."""
+    known, unknown = np.flatnonzero(codes >= 0), np.flatnonzero(codes < 0)
+    strips = Strips(values, unknown, loop=1)
+    fixed = values.product(np.eye(k)[:, codes[known]], unknown, known).T
+    fixed *= _LIFT * (fixed > UNDERFLOW * known.size)
+
+    def gather(labels: np.ndarray, out: np.ndarray) -> None:
+        out[unknown, :k] = strips.product(labels[unknown, :k] * _LIFT) + fixed
+
+    return gather
 
 
 def normalised(rows: np.ndarray, fill: float) -> np.ndarray:
     """Return the rows divided by their sums, and `fill` in rows of zeros."""
     sums = rows.sum(axis=1, keepdims=True)
     return np.divide(rows, sums, out=np.full(rows.shape, float(fill)), where=sums > 0)
-
-
-def _prepare(weights: Any, normalise: bool) -> None:
-    """Zero what has underflowed. To normalise is to drop loops and divide by roots of degrees."""
-    n = weights.shape[0]
-    if sparse.issparse(weights):
-        if normalise:
-            rows = np.arange(n).repeat(np.diff(weights.indptr))
-            weights.data[rows == weights.indices] = 0
-            scales = _inverse_roots(np.bincount(weights.indices, weights.data, n))
-            weights.data *= scales[rows]
-            weights.data *= scales[weights.indices]
-        return
-
-    def clear(start: int, stop: int) -> np.ndarray:
-        block = weights[start:stop]
-        block *= block > _UNDERFLOW
-        return block.sum(axis=0)
-
-    def scale(start: int, stop: int) -> None:
-        weights[start:stop] *= scales[start:stop, None]
-        weights[start:stop] *= scales
-
-    if normalise:
-        np.fill_diagonal(weights, 0)
-    scales = _inverse_roots(np.sum(run_blocks(clear, n, n), axis=0))
-    if normalise:
-        run_blocks(scale, n, n)
 
 
 def _inverse_roots(degrees: np.ndarray) -> np.ndarray:
