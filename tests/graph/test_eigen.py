@@ -106,6 +106,22 @@ def test_eigenvalues_too_small_to_tell_apart_still_converge():
     assert max(naive.energy(A, vector) for vector in vectors.T) < 1e-28
 
 
+@pytest.mark.parametrize("mass_decades", [0, 20])
+@pytest.mark.parametrize("side", [9, 13])
+def test_vectors_that_share_their_rounding_converge(side, mass_decades):
+    A = naive.grid(side, side, decades=60)
+    masses = 10 ** np.random.default_rng(1).uniform(-mass_decades, 0, side**2)
+    values, vectors = solve(A, masses, 20)
+    assert_allclose(vectors.T @ (masses[:, None] * vectors), np.eye(20), atol=1e-7)
+    energies = [naive.energy(A, vector) for vector in vectors.T]
+    assert_allclose(
+        energies,
+        values,
+        rtol=1e-6,
+        atol=1e-28 * (naive.degrees(A) @ vectors**2).max() + 1e-11 * values[-1],
+    )
+
+
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
 def test_the_unit_of_the_weights_does_not_matter(scale):
     A = GRAPHS["uneven grid"]

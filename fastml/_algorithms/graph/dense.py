@@ -3,13 +3,12 @@
 The methods work on u = sqrt(M) v, and return None where they cannot vouch for the residuals.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import linalg
 
 from fastml._algorithms.graph.multilevel import weight_matrix
 from fastml._algorithms.graph.spectrum import Eigenpairs, spectrum_of
+from fastml._algorithms.latent.lanczos import Krylov, Operator
 from fastml._kernels.graph.levels import BATCH, Level
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_blocks
@@ -17,9 +16,6 @@ from fastml._runtime.pool import run_blocks
 _MOST_FACTORED = 15_000  # vertices; beyond, a Cholesky factor costs more than block iteration
 _MOST_REDUCED = 2_000  # the same for LAPACK's reduction to tridiagonal form
 _CHECKED_STEPS = 5, 8, 12, 17, 23, 30, 40, 55, 75, 100, 135, 180
-
-Operator = Callable[[np.ndarray], np.ndarray]
-"""Maps a block of vectors in rows. Its highest eigenvectors are the graph's lowest."""
 
 
 def dense_pairs(level: Level, n_wanted: int, tol: float) -> Eigenpairs | None:
@@ -78,26 +74,17 @@ def _by_lanczos(
 ) -> Eigenpairs | None:
     """Block Lanczos on `operator`, checked by `multiply`, which applies the negated Laplacian.
 
-    A product costs so much here that keeping the whole basis is worth it. After `patience`
-    steps it goes on only for eigenvalues that are too large for an inverse to set them apart.
+    The operator's highest eigenvectors are the graph's lowest. After `patience` steps the search
+    goes on only for eigenvalues that are too large for an inverse to set them apart.
     """
     roots, spectrum = np.sqrt(level.masses), spectrum_of(level)
-    n, width = len(roots), n_wanted + 1
-    n_steps = min(_CHECKED_STEPS[-1], n // (2 * width))
-    basis, projected = np.empty((1 + n_steps * width, n)), np.zeros((n_steps * width,) * 2)
-    basis[0] = roots / np.linalg.norm(roots)
-    block = np.random.default_rng(0).standard_normal((width, n))
+    width = n_wanted + 1
+    n_steps = min(_CHECKED_STEPS[-1], len(roots) // (2 * width))
+    space = Krylov(operator, roots[None] / np.linalg.norm(roots), width, seed=0)
     for step in range(1, n_steps + 1):
-        size = step * width
-        known, spanned = basis[: 1 + size - width], basis[1 : 1 + size]
-        for _ in range(2):
-            block = np.linalg.qr((block - block @ known.T @ known).T)[0].T
-        spanned[-width:] = block
-        block = operator(block)
-        projected[size - width : size, :size] = block @ spanned.T
+        space.grow()
         if step in _CHECKED_STEPS or step == n_steps:
-            turn = linalg.eigh(projected[:size, :size], subset_by_index=(size - n_wanted, size - 1))
-            vectors = turn[1].T[::-1] @ spanned
+            vectors = space.combine(space.ritz_pairs(n_wanted)[1])
             images = -multiply(vectors)
             values = np.einsum("ij,ij->i", vectors, images)
             residual = np.linalg.norm(images - values[:, None] * vectors, axis=1).max()

@@ -22,6 +22,8 @@ from fastml._runtime.pool import block_size, checkpoint, run_blocks, run_tasks
 
 _EDGE_NS = 0.25
 _MOST_STEPS = 2000
+_PATIENCE = 10  # steps without progress
+_RESOLUTION = 1e-28  # of the mean eigenvalue
 _MOST_FILTERS = 100
 _MOST_DEGREE = 300
 _MOST_GROWTH = math.log(1e6)  # of one vector over another in a filter; the Gram matrix squares it
@@ -71,6 +73,7 @@ class _Block:
         self.basis, self.residuals = room[: 3 * self.n_panels], room[3 * self.n_panels :]
         self.multigrid = Multigrid(level, self.width)
         self.total_mass = level.masses.sum()
+        self.least_energy, self.n_idle = np.inf, 0
 
         # Smoothed noise is a good start, and rough noise beside it keeps the rank full.
         stream = new_stream(0)
@@ -109,12 +112,18 @@ class _Block:
         """Return whether the corrections have next to no energy.
 
         Rounding a vector can leave more residual on heavy edges than a tiny eigenvalue allows.
-        Measured against the inverse of L, as here, that part all but vanishes.
+        Measured against the inverse of L, as here, that part all but vanishes. But the vectors are
+        mixed at each step, so once they stop improving, each is allowed the rounding of any.
         """
         corrections = self._wanted(self.basis[self.n_parts * self.n_panels :])
         energies = np.einsum("ij,ij->j", corrections, self._wanted(self.residuals))
         rounding = (8 * EPSILON) ** 2 * self.level.degrees @ self._wanted(self.basis) ** 2
         energies = np.minimum(abs(energies), self.values[: self.n_wanted])  # all it could lose
+        if energies.max() < self.least_energy / 2:
+            self.least_energy, self.n_idle = energies.max(), 0
+        self.n_idle += 1
+        if self.n_idle > _PATIENCE:
+            rounding = 10 * rounding.max() + _RESOLUTION * self.spectrum.typical
         return bool((energies <= 10 * tol**2 * self.top + rounding).all())
 
     def descend(self) -> None:
