@@ -17,7 +17,7 @@ from fastml._protocol.ecosystem import (
     TransformerMixin,
 )
 from fastml._protocol.estimator import Estimator, fitted, warn
-from fastml._protocol.inputs import FLOAT64, FLOATS, check_features, check_matrix
+from fastml._protocol.inputs import FLOAT64, FLOATS, check_features, check_matrix, in_one_pass
 from fastml._protocol.parameters import (
     ARRAY,
     CALLABLE,
@@ -83,19 +83,22 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     @fitted
     def predict(self, X: Any) -> np.ndarray:
         """Return the nearest centre of each row; of several, the first."""
-        rows, is_zero = self._queries(X)
-        labels = nearest(rows, self._centers(rows))
-        if is_zero is not None:
-            labels[is_zero] = 0
-        return labels
+
+        def label(X: Any) -> np.ndarray:
+            rows, is_zero = self._queries(X)
+            labels = nearest(rows, self._centers(rows))
+            if is_zero is not None:
+                labels[is_zero] = 0
+            return labels
+
+        return in_one_pass(label, self, X, reset=False, accept_sparse=True)
 
     @fitted
     def transform(self, X: Any) -> np.ndarray:
         """Return the distance from each row to each centre."""
-        rows, is_zero = self._queries(X)
-        distances = rows.distances(
-            self._centers(rows), np.promote_types(rows.X.dtype, self._float_type())
-        )
+        rows, is_zero = self._queries(check_features(self, X, reset=False, accept_sparse=True))
+        dtype = np.promote_types(rows.X.dtype, self._float_type())
+        distances = rows.distances(self._centers(rows), dtype)
         if is_zero is not None:
             distances *= distances / 2
             distances[is_zero] = 1
@@ -104,20 +107,25 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     @fitted
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X, so that higher is better."""
-        rows, is_zero = self._queries(X)
-        weights, centers = check_weights(sample_weight, rows.n_rows), self._centers()
-        costs = rows.own_distances(centers, nearest(rows, centers))
-        return -weighted_sum(costs if is_zero is None else np.where(is_zero, 1, costs / 2), weights)
+
+        def costs_of(X: Any) -> np.ndarray:
+            (rows, is_zero), centers = self._queries(X), self._centers()
+            squares = rows.own_distances(centers, nearest(rows, centers))
+            return squares if is_zero is None else np.where(is_zero, 1, squares / 2)
+
+        costs = in_one_pass(costs_of, self, X, reset=False, accept_sparse=True)
+        return -weighted_sum(costs, check_weights(sample_weight, len(costs)))
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
     def _queries(self, X: Any) -> tuple[Rows, np.ndarray | None]:
-        """Check X. Under the cosine metric, scale its rows and also mark those that are zero."""
-        X, is_zero = check_features(self, X, reset=False, accept_sparse=True), None
+        """Return checked rows. The cosine metric scales them, and marks those that are zero."""
+        is_zero = None
         if self._is_cosine_:
-            X, is_zero = unit_rows(X)
+            with np.errstate(invalid="ignore"):  # X may not have been scanned for infinity
+                X, is_zero = unit_rows(X)
         return Rows(X), is_zero
 
     def _centers(self, queries: Rows | None = None) -> np.ndarray:

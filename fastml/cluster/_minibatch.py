@@ -195,7 +195,7 @@ class MiniBatchKMeans(CentroidClusterer):
         return RunningMeans(centers, self._masses_, self._n_unreviewed_, self.reassignment_ratio)
 
     def _keep(self, means: RunningMeans, dtype: Any, rows: Rows, weights: np.ndarray) -> Self:
-        self.cluster_centers_ = means.centers.astype(dtype)
+        self.cluster_centers_ = means.centers.astype(dtype, copy=False)
         # A long stream moves float32 centres by less than their last digit, so keep the rest.
         is_rounded = dtype == np.float32
         self._remainders_: Any = means.centers - self.cluster_centers_ if is_rounded else None

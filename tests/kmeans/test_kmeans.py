@@ -270,3 +270,17 @@ def test_float32_distances_need_no_float32_squares(scale):
 def test_only_the_columns_that_every_sparse_row_stores_are_centred():
     rows = sparse.csr_array([[1.0, 2, 3, 0, 4], [5, 6, 7, 8, 9], [0, 1, 0, 0, 1], [1, 1, 1, 1, 1]])
     assert_array_equal(Rows(rows).sparse.origin, [0, 2, 0, 0, 4])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("n_clusters", [2, 9])
+def test_rows_without_a_finite_distance_get_no_label(n_clusters, form, metric):
+    rows = np.random.default_rng(0).normal(size=(100, 3))
+    model = KMeans(n_clusters, metric=metric, random_state=0).fit(rows)
+    faults = {np.nan: "contains NaN", -np.inf: "contains infinity", 1e200: "too large"}
+    for value, message in list(faults.items())[: 2 if metric == "cosine" else 3]:
+        rows[77, 1] = value
+        for method in model.predict, model.score:
+            with pytest.raises(ValueError, match=message):
+                method(form(rows))

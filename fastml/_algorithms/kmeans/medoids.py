@@ -34,12 +34,14 @@ class Distances:
 
     def to(self, rows: Any) -> np.ndarray:
         """Return a line of distances for each of the given rows."""
+        if len(self.starts) == 1:  # all are needed soon, and measuring a few costs nearly as much
+            return self.block(0)[rows]
         return self._measure(rows, np.float32)
 
     def block(self, start: int) -> np.ndarray:
         """Return the lines of the rows from one of `starts` to the next."""
         if (block := self._kept.get(start)) is None:
-            block = self.to(slice(start, start + self._height))
+            block = self._measure(slice(start, start + self._height), np.float32)
             if block.nbytes <= self._room:
                 self._kept[start] = block
                 self._room -= block.nbytes
@@ -74,11 +76,11 @@ def spread_rows(
 ) -> np.ndarray:
     """Return rows drawn in proportion to their weight and their distance from earlier ones."""
     rows, closest = np.empty(n_clusters, np.intp), np.full(distances.n_rows, _FARTHEST)
-    is_free = np.ones(distances.n_rows)
+    is_free, weights = np.ones(distances.n_rows), weights / weights.max()
     for number in range(n_clusters):
-        chances = is_free * weights / weights.max() * closest
-        chances = chances if chances.any() else is_free
-        rows[number] = random.choice(distances.n_rows, p=chances / chances.sum())
+        chances = is_free * weights * closest
+        edges = (chances if chances.any() else is_free).cumsum()
+        rows[number] = (edges / edges[-1]).searchsorted(random.random(), "right")
         is_free[rows[number]] = 0
         np.minimum(closest, distances.to(rows[number : number + 1])[0], out=closest)
     return rows

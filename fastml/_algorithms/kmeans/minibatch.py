@@ -20,7 +20,7 @@ class RunningMeans:
     def __init__(
         self, centers: np.ndarray, masses: np.ndarray, n_unreviewed: int, starved_ratio: float
     ) -> None:
-        self.centers = centers.copy()
+        self.centers = np.empty_like(centers, order="C")
         self.n_unreviewed = n_unreviewed
         self._starved_ratio = starved_ratio
         self._sums = new_sums(*centers.shape)

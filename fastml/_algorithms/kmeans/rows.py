@@ -14,6 +14,7 @@ from fastml._kernels.common.tile import empty_panels, pack_panels
 from fastml._kernels.kmeans.bounds import BATCH, HUGE
 from fastml._kernels.kmeans.distances import Sparse, all_distances, own_distances
 from fastml._kernels.kmeans.sparse import (
+    DOUBLES,
     Table,
     all_sparse_distances,
     fill_columns,
@@ -21,9 +22,10 @@ from fastml._kernels.kmeans.sparse import (
     keep_shared_columns,
 )
 from fastml._kernels.kmeans.sums import Sums, add_offsets, move_rows, new_sums
-from fastml._runtime.memory import require_memory
+from fastml._runtime.memory import aligned_empty, require_memory
 from fastml._runtime.pool import available_threads, checkpoint, run_blocks, run_tasks
 
+TOO_LARGE = "X is too large: its squared distances overflow. Scale it down."
 _VALUES_PER_CALL = 1 << 25
 _LEAST_SPREAD = 1e-150
 _SUSPECT_TOTAL = 1e-280  # more than the squares of any rows within the least spread add up to
@@ -43,10 +45,16 @@ class Rows:
             self.row_size = X.nnz // self.n_rows + 1
         self.row_ns = 3 + self.row_size * (0.2 if self.sparse is None else 2)  # to read one
 
-    def take(self, indices: Any) -> np.ndarray:
+    def take(self, indices: np.ndarray) -> np.ndarray:
         """Return some rows as centres."""
-        chosen = self.X[indices]
-        return np.asarray(chosen if self.sparse is None else chosen.toarray(), np.float64)
+        if self.sparse is None:
+            return np.asarray(self.X[indices], np.float64)
+        indptr, columns, data, _ = self.sparse
+        centers = np.zeros((len(indices), self.n_features))
+        for center, row in zip(centers, indices, strict=True):  # quicker than SciPy's indexing
+            stored = slice(indptr[row], indptr[row + 1])
+            center[columns[stored]] = data[stored]
+        return centers
 
     def subset(self, indices: np.ndarray) -> "Rows":
         """Return a copy of some rows."""
@@ -68,10 +76,10 @@ class Rows:
 
     def table(self, centers: np.ndarray) -> Table:
         """Return the centres for sparse rows; by columns too, if these are read often enough."""
-        table = Table(centers, self.norms(centers), np.empty(0))
+        table = Table(centers, self.norms(centers), np.empty((0, 0)))
         if self.X.nnz > 2 * self.n_features:
-            table = table._replace(columns=np.empty(centers.size + LANES))
-            table.columns[centers.size :] = 0
+            shape = self.n_features, len(centers) + -len(centers) % DOUBLES
+            table = table._replace(columns=aligned_empty(shape, np.float64))
             origin = self.sparse.origin
             run_blocks(partial(fill_columns, table, origin), self.n_features, len(centers) / 2)
         return table
@@ -105,8 +113,7 @@ class Rows:
             if self.sparse is None:
                 all_distances(self.dense[start:stop], packed, out[start:stop])
             else:
-                squares = np.empty(len(centers) + LANES)
-                all_sparse_distances(self.sparse, packed, squares, out[start:stop], start)
+                all_sparse_distances(self.sparse, packed, out[start:stop], start)
 
         run_blocks(fill, self.n_rows, 2 * self.search_ns(len(centers)) + len(centers))
         return out
@@ -130,7 +137,7 @@ class Rows:
     def check_squares(self, total: float, centers: np.ndarray) -> None:
         """Refuse the rows if a `total` of their squared distances to centres left float64."""
         if not total < np.inf:
-            raise ValueError("X is too large: its squared distances overflow. Scale it down.")
+            raise ValueError(TOO_LARGE)
         if total < _SUSPECT_TOTAL:
             ends = [self.X.min(axis=0), self.X.max(axis=0)]
             ends = [end.toarray() if issparse(end) else end for end in ends]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.kmeans.rows import Rows, middle_of
+from fastml._algorithms.kmeans.rows import TOO_LARGE, Rows, middle_of
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.kmeans.bounds import BATCH, ROUND_UP, Bounds, localize_motion
 from fastml._kernels.kmeans.distances import all_distances, nearest_centers
@@ -25,7 +25,7 @@ _WIDE, _VERY_WIDE = 192, 512
 _MANY_CENTERS = 64
 _FREE_BOUNDS = 1 << 26  # bytes of such bounds that are allowed however small X is
 _SMALL_NS = 200_000  # a search this short is not shared among threads
-_FEW_ROWS = 4
+_FEW = 3  # rows or centres, too few to repay the packing of a tile
 
 
 class Search(ABC):
@@ -37,7 +37,7 @@ class Search(ABC):
         self.motion = np.zeros((len(centers), 4), np.float32)
         upper, lower = np.zeros((2, rows.n_rows + -rows.n_rows % LANES), np.float32)
         self._bounds = Bounds(np.zeros(len(upper), np.int32), upper, lower, self.motion)
-        self.labels, self._upper = self._bounds.labels[: rows.n_rows], upper[: rows.n_rows]
+        self.labels, self.upper = self._bounds.labels[: rows.n_rows], upper[: rows.n_rows]
         self._full_ns = rows.search_ns(len(centers))
         self._share_searched = 1.0
 
@@ -50,7 +50,7 @@ class Search(ABC):
 
     def relabel(self, rows: np.ndarray | slice, labels: np.ndarray) -> None:
         """Impose labels on some rows, whose bounds then hold no more."""
-        self.labels[rows], self._upper[rows] = labels, np.inf
+        self.labels[rows], self.upper[rows] = labels, np.inf
 
     @abstractmethod
     def _task(self) -> Callable[[int, int], int]:
@@ -121,7 +121,7 @@ class ElkanSearch(Search):
         """Return whether a sample of rows shows that the tile would renew all bounds sooner."""
         distances, drift = self._memory
         sample = slice(None, None, self.rows.n_rows // 64 + 1)
-        reach = self._upper[sample, None]
+        reach = self.upper[sample, None]
         n_failures = np.count_nonzero(distances[sample] - drift <= reach) / len(reach)
         return bool(n_failures > 0.35 * max(len(self.centers), WIDTH))
 
@@ -130,14 +130,8 @@ class SparseSearch(Search):
     """Two bounds a row, and float64 products for the rows where they fail."""
 
     def _task(self) -> Callable[[int, int], int]:
-        table = self.rows.table(self.centers)
-        arrays = self.rows.sparse, table, self._bounds
-
-        def assign_block(start: int, stop: int) -> int:
-            scratch = np.empty(BATCH, np.int32), np.empty(len(self.centers) + LANES)
-            return assign_sparse_rows(*arrays, *scratch, start, stop)
-
-        return assign_block
+        arrays = self.rows.sparse, self.rows.table(self.centers), self._bounds
+        return lambda *block: assign_sparse_rows(*arrays, np.empty(BATCH, np.int32), *block)
 
 
 def new_search(rows: Rows, centers: np.ndarray) -> Search:
@@ -150,11 +144,15 @@ def new_search(rows: Rows, centers: np.ndarray) -> Search:
 
 
 def nearest(rows: Rows, centers: np.ndarray) -> np.ndarray:
-    """Return each row's nearest centre; of several, the first."""
-    if rows.sparse is not None:
-        return SparseSearch(rows, centers).assign()
-    if rows.n_rows > _FEW_ROWS:
-        return ScreenSearch(rows, centers).assign()
-    labels = np.empty(rows.n_rows, np.int32)
-    nearest_centers(rows.X, centers, labels)
+    """Return each row's nearest centre; of several, the first. Refuses rows that are not finite."""
+    if rows.sparse is None and min(rows.n_rows, len(centers)) <= _FEW:
+        X, labels = rows.X, np.empty(rows.n_rows, np.int32)
+        row_ns = len(centers) * (1 + rows.n_features / 20)
+        run_blocks(lambda a, b: nearest_centers(X[a:b], centers, labels[a:b]), len(X), row_ns)
+        is_lost = labels < 0
+    else:
+        search = (ScreenSearch if rows.sparse is None else SparseSearch)(rows, centers)
+        labels, is_lost = search.assign(), np.isnan(search.upper)
+    if np.count_nonzero(is_lost):
+        raise ValueError(TOO_LARGE)
     return labels

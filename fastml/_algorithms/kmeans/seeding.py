@@ -17,6 +17,7 @@ from fastml._kernels.kmeans.seeding import (
     draw_rows,
     try_on_panels,
     try_on_rows,
+    try_on_sparse_rows,
 )
 from fastml._runtime.memory import memory_limit
 from fastml._runtime.pool import per_thread, run_blocks
@@ -117,10 +118,14 @@ def _packed(rows: Rows, origin: np.ndarray) -> np.ndarray:
 
 def _sparse_rating(rows: Rows, state: Seeding) -> Rate:
     def rate(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        saved = state.closest[:, None] - rows.distances(candidates, np.float64) ** 2
-        bits = 1 << np.arange(len(candidates), dtype=np.int32) % 32
-        np.bitwise_or.reduce((saved > 0) * bits, axis=1, out=state.marks)
-        return np.einsum("i,ij->j", state.weights, saved.clip(min=0))
+        table = rows.table(candidates)
+
+        def rate_block(start: int, stop: int) -> np.ndarray:
+            gains = np.empty(len(candidates))
+            try_on_sparse_rows(rows.sparse, table, state, gains, start, stop)
+            return gains
+
+        return np.sum(run_blocks(rate_block, rows.n_rows, rows.search_ns(len(candidates))), axis=0)
 
     return rate
 

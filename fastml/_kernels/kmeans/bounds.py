@@ -2,6 +2,7 @@
 
 `upper` bounds the distance to the row's own centre, and `lower` that to every other. Both are
 float32, and every update rounds outwards. A row with `lower > upper` needs no distances.
+A search leaves `upper` NaN where a row has no finite distance.
 """
 
 from typing import Any, NamedTuple
@@ -54,6 +55,17 @@ def list_stale(bounds: Bounds, start: int, stop: int, rows: np.ndarray) -> int:
         simd.store(rows, n_stale, simd.compress(simd.iota() + first, is_stale))
         n_stale += simd.count(is_stale)
     return n_stale
+
+
+@inline
+def rank(leaders: Any, scores: Any, center: int) -> Any:
+    """Enter a centre in each lane's (least score, next score, centre of the least). NaN loses."""
+    least, second, nearest = leaders
+    return (
+        simd.minimum(scores, least),
+        simd.minimum(simd.maximum(least, scores), second),
+        simd.where(scores < least, center, nearest),
+    )
 
 
 @inline

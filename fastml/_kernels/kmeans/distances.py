@@ -81,19 +81,21 @@ def own_distances(
 
 @inline
 def nearest_center(X: np.ndarray, row: int, centers: np.ndarray, scores: Any, limit: float) -> int:
-    """Return the first of the centres nearest to a row, passing over those scored above `limit`."""
-    nearest, least = 0, np.inf
+    """Return the first of the centres nearest to a row, or -1 if no distance is finite.
+
+    Centres scored above `limit` are passed over.
+    """
+    nearest, least = -1, np.inf
     for center in range(centers.shape[0]):
         if center >= scores.size or not scores[center] > limit:
             distance = squared_distance(X, row, centers, center)
-            if distance < least:
-                nearest, least = center, distance
+            nearest, least = (center, distance) if distance < least else (nearest, least)
     return nearest
 
 
 @kernel
 def nearest_centers(X: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> None:
-    """Label each row, with no set-up: the way for too few rows to fill a tile."""
+    """Label each row, with no set-up: the way for few rows or few centres."""
     for row in range(labels.size):
         labels[row] = nearest_center(X, row, centers, centers[:0, 0], 0.0)
 

@@ -18,7 +18,7 @@ from fastml._kernels.common.tile import (
     product_tile,
 )
 from fastml._kernels.common.transpose import transpose
-from fastml._kernels.kmeans.bounds import BATCH, HUGE, TINY, Bounds, list_stale
+from fastml._kernels.kmeans.bounds import BATCH, HUGE, TINY, Bounds, list_stale, rank
 from fastml._kernels.kmeans.distances import nearest_center, prefetch_row
 from fastml._runtime.jit import REORDER, inline, kernel
 from fastml._runtime.memory import aligned_empty
@@ -123,17 +123,6 @@ def _narrow(centers: np.ndarray, origin: np.ndarray, out: np.ndarray, halves: np
 
 
 @inline
-def _rank(leaders: Any, scores: Any, center: int) -> Any:
-    """Enter a centre in each lane's (least score, next score, centre of the least). NaN loses."""
-    least, second, nearest = leaders
-    return (
-        simd.minimum(scores, least),
-        simd.minimum(simd.maximum(least, scores), second),
-        simd.where(scores < least, center, nearest),
-    )
-
-
-@inline
 def _two_nearest(X: np.ndarray, stage: Stage, span: Any, screen: Screen) -> Any:
     """Rank the centres by |c|^2 / 2 - x.c, while fetching the listed rows in range(*span)."""
     narrowed, halves, kept = screen
@@ -146,7 +135,7 @@ def _two_nearest(X: np.ndarray, stage: Stage, span: Any, screen: Screen) -> Any:
         ahead += share
         tile = product_tile(stage.panel, 0, narrowed, four_from(first, narrowed.shape[0]))
         for i in range(TILE_ROWS):
-            leaders = _rank(leaders, halves[first + i] - tile[i], first + i)
+            leaders = rank(leaders, halves[first + i] - tile[i], first + i)
         if kept.size:
             for i in range(TILE_ROWS):
                 simd.store(kept, (first + i) * WIDTH, halves[first + i] - tile[i])
@@ -185,7 +174,8 @@ def assign_rows(
                 upper, lower = stage.lanes[0, lane], stage.lanes[1, lane]
                 if not lower > upper:
                     scores, limit = screen.scores[:, lane], stage.lanes[2, lane]
-                    label = np.int32(nearest_center(X, row, centers, scores, limit))
-                    upper = np.float32(np.inf)
+                    found = nearest_center(X, row, centers, scores, limit)
+                    label = np.int32(max(found, 0))
+                    upper = np.float32(np.inf if found >= 0 else np.nan)
                 bounds.labels[row], bounds.upper[row], bounds.lower[row] = label, upper, lower
     return n_searched

@@ -12,8 +12,9 @@ import numpy as np
 from fastml._kernels.common import simd
 from fastml._kernels.common.tile import TILE_ROWS, distance_tile, four_from
 from fastml._kernels.kmeans.bounds import BATCH
-from fastml._kernels.kmeans.distances import sparse_squared_distance, squared_distance
+from fastml._kernels.kmeans.distances import Sparse, sparse_squared_distance, squared_distance
 from fastml._kernels.kmeans.screen import WIDTH, Stage, pack_rows, prefetch_rows, screen_error
+from fastml._kernels.kmeans.sparse import DOUBLES, Table, squared_distances
 from fastml._runtime.jit import inline, kernel
 
 CHUNK = 512  # rows that share an element of `masses`
@@ -123,6 +124,21 @@ def try_on_panels(
         weights = simd.load_first(state.weights, first, stop - first, WIDTH)
         marks = _rate_panel(panels, first // WIDTH, trials, closest, weights, gains)
         simd.store_first(state.marks, first, stop - first, marks)
+
+
+@kernel
+def try_on_sparse_rows(
+    X: Sparse, candidates: Table, state: Seeding, gains: np.ndarray, start: int, stop: int
+) -> None:
+    """Do as `try_on_rows` for sparse rows, in float64."""
+    for first in range(0, gains.size, DOUBLES):
+        total = simd.splat(0.0, DOUBLES)
+        for row in range(start, stop):
+            saved = state.closest[row] - squared_distances(X, row, candidates, first)[0]
+            total = simd.fma(simd.maximum(saved, 0), state.weights[row], total)
+            earlier = state.marks[row] if first else 0
+            state.marks[row] = earlier | simd.bits(saved > 0) << first % 32
+        simd.store_first(gains, first, gains.size - first, total)
 
 
 @kernel

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._kernels.common import simd
-from fastml._kernels.common.simd import LANES
-from fastml._kernels.kmeans.bounds import BATCH, HUGE, TINY, Bounds, list_stale
+from fastml._kernels.kmeans.bounds import BATCH, HUGE, TINY, Bounds, list_stale, rank
 from fastml._kernels.kmeans.distances import Sparse
 from fastml._runtime.jit import REORDER, inline, kernel
+
+DOUBLES = 8  # lanes: one cache line
 
 
 class Table(NamedTuple):
@@ -16,7 +17,7 @@ class Table(NamedTuple):
 
     centers: np.ndarray  # float32 or float64
     norms: np.ndarray
-    columns: np.ndarray  # empty, or (centers - origin).T, flat and with a vector of padding
+    columns: np.ndarray  # empty, or (centers - origin).T padded to whole vectors
 
 
 @kernel
@@ -31,6 +32,8 @@ def keep_shared_columns(indptr: np.ndarray, indices: np.ndarray, columns: np.nda
             columns[n_kept] = columns[i]
             n_kept += entry < stop and indices[entry] == columns[i]
         n_shared = n_kept
+        if n_shared == 0:
+            break
     return n_shared
 
 
@@ -47,7 +50,7 @@ def fill_norms(centers: np.ndarray, origin: np.ndarray, norms: np.ndarray) -> No
 @inline
 def _column(table: Table, origin: np.ndarray, column: int, first: int) -> Any:
     """Gather one feature of the centres from `first` on, repeating the last in any spare lanes."""
-    centers = simd.convert(simd.minimum(simd.iota() + first, table.norms.size - 1), np.int64)
+    centers = simd.convert(simd.minimum(simd.iota(DOUBLES) + first, table.norms.size - 1), np.int64)
     values = simd.gather(table.centers, centers * origin.size + column)
     return simd.convert(values, np.float64) - origin[column]
 
@@ -55,53 +58,60 @@ def _column(table: Table, origin: np.ndarray, column: int, first: int) -> Any:
 @kernel
 def fill_columns(table: Table, origin: np.ndarray, start: int, stop: int) -> None:
     """Fill some of the table's columns."""
-    n_centers = table.norms.size
     for column in range(start, stop):
-        for first in range(0, n_centers, LANES):
-            values = _column(table, origin, column, first)
-            simd.store_first(table.columns, column * n_centers + first, n_centers - first, values)
+        for first in range(0, table.norms.size, DOUBLES):
+            simd.store(table.columns, (column, first), _column(table, origin, column, first))
 
 
 @inline
-def _squared_distances(X: Sparse, row: int, table: Table, out: np.ndarray) -> float:
-    """Fill `out` for one row, writing up to a vector past the centres. Return its squared norm."""
-    n_centers, norm = table.norms.size, 0.0
-    for first in range(0, n_centers, LANES):
-        norm, products = 0.0, simd.splat(0.0)
-        for entry in range(X.indptr[row], X.indptr[row + 1]):
-            column = np.int64(X.indices[entry])
-            value = X.data[entry] - X.origin[column]
-            norm += value * value
-            if table.columns.size:
-                weights = simd.load(table.columns, column * n_centers + first)
-            else:
-                weights = _column(table, X.origin, column, first)
-            products = simd.fma(weights, value, products)
-        norms = simd.load_first(table.norms, first, n_centers - first)
-        simd.store(out, first, simd.maximum(simd.fma(products, -2, norms) + norm, 0))
-    return norm
+def squared_distances(X: Sparse, row: int, table: Table, first: int) -> tuple[Any, float]:
+    """Return a row's squared distances to the centres from `first` on, and its squared norm.
+
+    Lanes past the last centre are infinite.
+    """
+    norm, products = 0.0, simd.splat(0.0, DOUBLES)
+    for entry in range(X.indptr[row], X.indptr[row + 1]):
+        column = np.int64(X.indices[entry])
+        value = X.data[entry] - X.origin[column]
+        norm += value * value
+        if table.columns.size:
+            weights = simd.load(table.columns, (column, first), DOUBLES)
+        else:
+            weights = _column(table, X.origin, column, first)
+        products = simd.fma(weights, value, products)
+    n_left = table.norms.size - first
+    squares = simd.fma(products, -2, simd.load_first(table.norms, first, n_left, DOUBLES)) + norm
+    return simd.where(simd.iota(DOUBLES) < n_left, simd.maximum(squares, 0), np.inf), norm
 
 
 @kernel
-def all_sparse_distances(
-    X: Sparse, table: Table, squares: np.ndarray, out: np.ndarray, start: int
-) -> None:
-    """Fill `out` with the distances from the rows from `start` on. `squares` is scratch."""
+def all_sparse_distances(X: Sparse, table: Table, out: np.ndarray, start: int) -> None:
+    """Fill `out` with the distances from the rows from `start` on."""
     for i in range(out.shape[0]):
-        _squared_distances(X, start + i, table, squares)
-        for center in range(out.shape[1]):
-            out[i, center] = np.sqrt(squares[center])
+        for first in range(0, out.shape[1], DOUBLES):
+            distances = simd.sqrt(squared_distances(X, start + i, table, first)[0])
+            simd.store_first(
+                out, (i, first), out.shape[1] - first, simd.convert(distances, out.dtype)
+            )
+
+
+@inline
+def _two_nearest(X: Sparse, row: int, table: Table) -> tuple[int, float, float, float]:
+    """Return a row's nearest centre, its two least squared distances, and its squared norm."""
+    far, norm = simd.splat(np.inf, DOUBLES), 0.0
+    leaders = far, far, simd.splat(np.int32(0), DOUBLES)
+    for first in range(0, table.norms.size, DOUBLES):
+        squares, norm = squared_distances(X, row, table, first)
+        leaders = rank(leaders, squares, first)
+    leasts, seconds, firsts = leaders
+    centers, least = firsts + simd.iota(DOUBLES), simd.reduce_min(leasts)
+    nearest = simd.reduce_min(simd.where(leasts == least, centers, table.norms.size - 1))
+    return nearest, least, simd.reduce_min(simd.where(centers == nearest, seconds, leasts)), norm
 
 
 @kernel
 def assign_sparse_rows(
-    X: Sparse,
-    table: Table,
-    bounds: Bounds,
-    rows: np.ndarray,
-    squares: np.ndarray,
-    start: int,
-    stop: int,
+    X: Sparse, table: Table, bounds: Bounds, rows: np.ndarray, start: int, stop: int
 ) -> int:
     """Bring labels and bounds up to date, and return how many rows needed distances."""
     rounding = 6 * (X.origin.size + 8) * 2.0**-53  # as in `screen_error`
@@ -111,14 +121,9 @@ def assign_sparse_rows(
         n_searched += n_stale
         for i in range(n_stale):
             row = np.int64(rows[i])
-            norm = _squared_distances(X, row, table, squares)
-            nearest, least, second = 0, np.inf, np.inf
-            for center in range(table.norms.size):
-                nearest = center if squares[center] < least else nearest
-                second = min(second, max(least, squares[center]))
-                least = min(least, squares[center])
+            bounds.labels[row], least, second, norm = _two_nearest(X, row, table)
             second = min(second, HUGE**2)
             error = rounding * (norm + second) + TINY**2
-            bounds.labels[row], bounds.upper[row] = nearest, np.sqrt(least + error)
+            bounds.upper[row] = np.sqrt(least + error) if norm + least < np.inf else np.nan
             bounds.lower[row] = np.sqrt(max(second - error, 0.0))
     return n_searched
