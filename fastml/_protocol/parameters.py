@@ -45,7 +45,9 @@ def _same(value: Any, option: Any) -> bool:
 
 
 def _is_number(value: Any, kind: type) -> bool:
-    return type(value) is int or (isinstance(value, kind) and not isinstance(value, bool))
+    if type(value) is int or (type(value) is float and kind is Real):  # an abstract check is slow
+        return True
+    return value is not None and isinstance(value, kind) and not isinstance(value, bool)
 
 
 def integer(low: int, high: int | None = None) -> Rule:
