@@ -190,7 +190,9 @@ def _chain(kind: Any) -> None:
 
 def _pairs(kind: Any) -> None:
     pairs = np.random.default_rng(0).integers(20, size=(100, 2))
-    kind().fit(pairs, np.ones(len(pairs))).recommend(pairs[0, 0])
+    model = kind().fit(pairs, np.ones(len(pairs)))
+    model.recommend(pairs[0, 0])
+    model.predict(pairs)
 
 
 def _no_kernels(member: object) -> None:
