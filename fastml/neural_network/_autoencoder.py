@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._algorithms.neural.network import Layer, lay_out, predict
+from fastml._algorithms.neural.network import Layer, lay_out
+from fastml._algorithms.neural.prediction import predict
 from fastml._algorithms.neural.scaling import center_and_spread, root_mean_square
 from fastml._algorithms.neural.trainer import Data
 from fastml._protocol.ecosystem import (

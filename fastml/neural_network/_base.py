@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.neural.network import Layer, Network, Shape, lay_out, predict
+from fastml._algorithms.neural.network import Layer, Network, Shape, lay_out
+from fastml._algorithms.neural.prediction import predict
 from fastml._protocol.estimator import Estimator
 from fastml._protocol.inputs import FLOAT64, FLOATS
 from fastml._protocol.parameters import (

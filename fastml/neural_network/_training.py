@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.neural.network import Layer, Network, joined, lay_out, predict
+from fastml._algorithms.neural.network import Layer, Network, joined, lay_out
+from fastml._algorithms.neural.prediction import predict
 from fastml._algorithms.neural.solvers import Problem, Random, Run, Settings, glorot_start, hold_out
 from fastml._algorithms.neural.trainer import Data
 from fastml._protocol.estimator import warn_not_converged

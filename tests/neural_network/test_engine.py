@@ -12,7 +12,8 @@ from scipy import sparse
 
 import fastml
 from fastml._algorithms.neural import trainer as trainers
-from fastml._algorithms.neural.network import lay_out, predict
+from fastml._algorithms.neural.network import lay_out
+from fastml._algorithms.neural.prediction import predict
 from fastml._algorithms.neural.solvers import Settings, lecun_start
 from fastml._algorithms.neural.trainer import Data, Trainer
 from tests.reference import neural as reference

@@ -10,7 +10,8 @@ from itertools import islice
 
 import numpy as np
 
-from fastml._algorithms.neural.network import Layer, lay_out, predictor
+from fastml._algorithms.neural.network import Layer, lay_out
+from fastml._algorithms.neural.prediction import predictor
 from fastml._algorithms.neural.solvers import (
     DIVERGED,
     Settings,

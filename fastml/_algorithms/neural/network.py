@@ -1,18 +1,15 @@
-"""Lays a list of layers out for the kernels, and runs it forward."""
+"""Lays a list of layers out for the kernels."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._kernels.common.csr import csr_parts
-from fastml._kernels.common.product import empty_panel
 from fastml._kernels.neural import layers as kernels
 from fastml._kernels.neural.activations import ACTIVATIONS
 from fastml._runtime.memory import require_memory
-from fastml._runtime.pool import per_thread, run_blocks
 
 Shape = tuple[int, int, int]
 """Height, width and channels. A plain row is (1, 1, n_features)."""
@@ -35,7 +32,8 @@ _KINDS = {
 }
 _CHUNK_VALUES = 1 << 17  # the layers' outputs for one chunk of rows should stay in the cache
 _CHUNK_ROWS = 16, 512
-_CHUNK_NS = 20_000_000  # but Ctrl-C waits for a chunk
+CHUNK_USES = 192  # but must use each weight often enough to pay for packing it
+_CHUNK_NS = 20_000_000  # Ctrl-C waits for a chunk
 
 
 class Network(NamedTuple):
@@ -173,7 +171,8 @@ def lay_out(shape: Shape, layers: tuple[Layer, ...]) -> Network:
     n_values = sum(math.prod(sweep.out) for *_, sweep in steps)
     n_products = sum(math.prod(s.weight_shape + s.out[:2]) for *_, s in steps if s.weight_shape)
     row_ns = n_products / 40 + n_values / 4
-    chunk = max(_CHUNK_VALUES // n_values, _CHUNK_ROWS[0])
+    least_rows = CHUNK_USES * n_parameters // max(n_products, 1)
+    chunk = max(_CHUNK_VALUES // n_values, least_rows, _CHUNK_ROWS[0])
     chunk = min(chunk, _CHUNK_ROWS[1], math.ceil(_CHUNK_NS / row_ns))
     require_memory(16 * (n_parameters + chunk * n_values), "This network", "Use smaller layers.")
 
@@ -183,53 +182,3 @@ def lay_out(shape: Shape, layers: tuple[Layer, ...]) -> Network:
     ends = math.prod(steps[0][1]), math.prod(shape)
     is_random = len(used) < len(records)
     return Network(records, offsets, chunk, shapes, n_parameters, row_ns, *ends, is_random, passes)
-
-
-def predict(network: Network, weights: Sequence[Any], biases: Sequence[Any], X: Any) -> np.ndarray:
-    """Return the outputs for the rows of a C array or CSR matrix, in its dtype."""
-    fill = predictor(network, weights, biases, X)
-    fill(outputs := np.empty((X.shape[0], network.n_outputs), X.dtype))
-    return outputs
-
-
-def predictor(
-    network: Network, weights: Sequence[Any], biases: Sequence[Any], X: Any
-) -> Callable[[np.ndarray], Any]:
-    """Return a function that writes what `predict` returns, and keeps its buffers between calls.
-
-    It sees later changes to X, and to parameters that are C arrays of the dtype of X.
-    """
-    network.check(weights, biases)
-    network.check_width(X)
-    dtype, is_dense, chunk = X.dtype, isinstance(X, np.ndarray), min(network.chunk, X.shape[0])
-    arrays = (
-        (np.asarray(matrix, dtype).ravel(), np.asarray(bias, dtype).ravel())
-        for matrix, bias in zip(weights, biases, strict=True)
-    )
-    nothing = np.empty(0, dtype)
-    passes = [
-        (layer, n_out, *(next(arrays) if has_parameters else (nothing, nothing)))
-        for layer, n_out, has_parameters in network.passes
-    ]
-    scratch = per_thread(
-        lambda: (empty_panel(dtype), [np.empty(chunk * n_out, dtype) for _, n_out, *_ in passes])
-    )
-
-    def fill_block(outputs: np.ndarray, start: int, stop: int) -> None:
-        panel, buffers = scratch()
-        for first in range(start, stop, chunk):
-            last = min(first + chunk, stop)
-            x = X[first:last].ravel() if is_dense else None
-            for (layer, n_out, matrix, bias), buffer in zip(passes, buffers, strict=True):
-                out = buffer[: (last - first) * n_out]
-                if x is None:
-                    rows = np.arange(first, last)
-                    kernels.sparse_forward(layer, csr_parts(X), rows, matrix, bias, out)
-                else:
-                    kernels.forward(layer, network.offsets, x, matrix, bias, out, panel)
-                x = out
-            outputs[first:last] = out.reshape(last - first, -1)
-
-    return lambda outputs: run_blocks(
-        partial(fill_block, outputs), X.shape[0], network.row_ns, multiple_of=min(chunk, 96)
-    )

@@ -16,6 +16,7 @@ from fastml._kernels.neural.spans import clear, part, put, take
 from fastml._runtime.jit import inline, kernel
 
 PRODUCT, PAD, MAX_POOL, AVERAGE_POOL, DROPOUT, NOISE = range(6)
+_SPARSE_LANES = 2 * simd.LANES  # sums that stay in registers over a row's entries
 
 LAYER = np.dtype(
     [
@@ -56,6 +57,9 @@ def forward(
     taps, width = part(offsets, layer.taps, layer.n_taps), layer.width
     if layer.kind != PRODUCT:
         _pool(layer.kind, corners, taps, width, x, out)
+    elif width == 1 and layer.span == taps.size:  # one unit would fill one lane of the tile
+        for i in range(corners.size):
+            out[i] = bias[0] + _dot(part(x, corners[i], taps.size), weights)
     elif corners.size == 1:  # one row uses each weight once, so packing them would not pay
         clear(out)
         _add_multiple(1.0, bias, out)
@@ -175,6 +179,14 @@ def disturb(kind: int, amount: float, key: int, x: np.ndarray, out: np.ndarray) 
 
 
 @inline
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = simd.load_first(a, 0, 0)
+    for j in range(0, a.size, simd.LANES):
+        total = simd.fma(take(a, j, a.size - j), take(b, j, a.size - j), total)
+    return simd.reduce_sum(total)
+
+
+@inline
 def _add_multiple(factor: float, row: np.ndarray, total: np.ndarray) -> None:
     for j in range(0, row.size, simd.LANES):
         n = row.size - j
@@ -186,13 +198,17 @@ def sparse_forward(
     layer: Any, X: Csr, rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray
 ) -> None:
     """Write the outputs of a dense layer for the rows X[rows]."""
-    clear(out)
     for i in range(rows.size):
-        total = part(out, i * bias.size, bias.size)
-        _add_multiple(1.0, bias, total)
-        for entry in range(X.indptr[rows[i]], X.indptr[rows[i] + 1]):
-            line = part(weights, X.indices[entry] * bias.size, bias.size)
-            _add_multiple(X.data[entry], line, total)
+        for j in range(0, bias.size, _SPARSE_LANES):
+            n = bias.size - j
+            total = simd.load_first(bias, j, n, _SPARSE_LANES)
+            for entry in range(X.indptr[rows[i]], X.indptr[rows[i] + 1]):
+                line = simd.load_first(weights, X.indices[entry] * bias.size + j, n, _SPARSE_LANES)
+                total = simd.fma(line, X.data[entry], total)
+            if n >= _SPARSE_LANES:
+                simd.store(out, i * bias.size + j, total)
+            else:
+                simd.store_first(out, i * bias.size + j, n, total)
     activate(layer.activation, out, bias.size)
 
 
