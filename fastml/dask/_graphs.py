@@ -9,8 +9,9 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
 
 from fastml._protocol.estimator import with_jobs
 from fastml._runtime.blas import single_threaded_blas
@@ -81,13 +82,18 @@ def shuffles_behind(parts: list[Delayed]) -> set[str]:
 
 
 def task(function: Callable[..., Any], *inputs: Any, n_jobs: int | None = None) -> Delayed:
-    """Return the delayed `function(*inputs)`. Bind other arguments first: Dask searches these.
+    """Return the delayed `function(*inputs)`. `dask.delayed` takes several times as long to say so.
 
     Dask runs a task on each core, so a task has one thread unless `n_jobs` says otherwise.
     """
     label = getattr(function, "func", function).__name__.strip("_<>")
-    run = delayed(partial(_run, n_jobs or 1, function), pure=False)  # so nothing is hashed
-    return run(*inputs, dask_key_name=f"fastml-{label}-{uuid.uuid4().hex}")
+    key, sources = (
+        f"fastml-{label}-{uuid.uuid4().hex}",
+        [x for x in inputs if isinstance(x, Delayed)],
+    )
+    arguments = (TaskRef(x.key) if isinstance(x, Delayed) else x for x in inputs)
+    layer = {key: Task(key, partial(_run, n_jobs or 1, function), *arguments)}
+    return Delayed(key, HighLevelGraph.from_collections(key, layer, sources))  # type: ignore[arg-type]
 
 
 def _run(n_jobs: int, function: Callable[..., Any], *inputs: Any) -> Any:

@@ -1,7 +1,8 @@
-"""fastml.dask, on Dask's threads.
+"""fastml.dask, on Dask's threads, with the blocks in memory.
 
-On the large tables the peer is scikit-learn with the rows in memory. On 300 rows the time is all
-the scheduler's, so the peer is dask-ml's estimator, where it has one.
+A large fit is set beside scikit-learn's on the same rows in one array. On 300 rows the time is all
+the scheduler's, so the peer is dask-ml's estimator, where it has one. Lazy answers are set beside
+those that dask-ml's wrapper gets from scikit-learn's model.
 """
 
 from functools import partial
@@ -13,29 +14,32 @@ from asv_bench.sweep.subject import SMALL, Subject
 
 N_BLOCKS = 4
 MODEL_ROWS = 3000
-METHODS = "predict", "predict_proba", "transform"
+METHODS = "predict", "transform"
 FOREST = {"n_estimators": 8, "max_depth": 12, "max_features": "sqrt", "random_state": 0}
 
 
 def in_blocks(data):
     size = -(-data.shape[0] // N_BLOCKS)
     if hasattr(data, "columns"):
-        return find("dask.dataframe.from_pandas")(data, chunksize=size)
+        return find("dask.dataframe.from_pandas")(data, chunksize=size).persist()
     # Without a name, Dask would hash the data.
-    return find("dask.array.from_array")(data, (size, *data.shape[1:]), name=False, asarray=False)
+    return find("dask.array.from_array")(
+        data, (size, *data.shape[1:]), name=False, asarray=False
+    ).persist()
 
 
 def computed(method, X):
     return find("dask.compute")(method(X))
 
 
-def calls(new, held_as, table):
-    """Methods other than fit use a model of the first rows."""
-    head, X, y = table.head(MODEL_ROWS), held_as(table.X), held_as(table.y)
-    model = new().fit(held_as(head.X), held_as(head.y))
-    names = [name for name in METHODS if hasattr(model, name)][:1]
-    found = {name: partial(computed, getattr(model, name), X) for name in names}
-    return found | {"fit": lambda: new().fit(X, y)}
+def wrapped(model):
+    return find("dask_ml.wrappers.ParallelPostFit")(model)
+
+
+def answers(model, table, made_lazy=lambda model: model):
+    """Time the first of the lazy methods: the others take the same road."""
+    name = next(name for name in METHODS if hasattr(model, name))
+    return {name: partial(computed, getattr(made_lazy(model), name), in_blocks(table.X))}
 
 
 def blockwise(voting):
@@ -59,14 +63,20 @@ def estimator(path, on_dask, setting="", params=None, **options):
     name, params = f"dask.{path.split('.')[1]}", params or {}
 
     def ours(table):
-        return calls(partial(find(f"fastml.{name}"), **params), in_blocks, table)
+        new, head = partial(find(f"fastml.{name}"), **params), table.head(MODEL_ROWS)
+        X, y = in_blocks(table.X), in_blocks(table.y)
+        return answers(new().fit(head.X, head.y), table) | {"fit": lambda: new().fit(X, y)}
 
     def peer(table):
-        if len(table.y) == SMALL:
-            arrays = table._replace(X=np.asarray(table.X))
-            return calls(partial(on_dask, **params), in_blocks, arrays) if on_dask else {}
-        cores = {"n_jobs": -1} if "Forest" in path else {}
-        return calls(partial(find(f"sklearn.{path}"), **params, **cores), lambda data: data, table)
+        new, head = partial(find(f"sklearn.{path}"), **params), table.head(MODEL_ROWS)
+        calls = answers(new().fit(head.X, head.y), table, wrapped)
+        if len(table.y) > SMALL:
+            cores = {"n_jobs": -1} if "Forest" in path else {}
+            calls["fit"] = lambda: new(**cores).fit(table.X, table.y)
+        elif on_dask:
+            X, y = in_blocks(np.asarray(table.X)), in_blocks(table.y)
+            calls["fit"] = lambda: on_dask(**params).fit(X, y)
+        return calls
 
     usual = {"columns": (10,), "forms": ("float64",)} if setting else {"columns": (10, 100)}
     options = {"forms": ("float64", "float32", "pandas")} | usual | options
@@ -101,7 +111,7 @@ def lazy(method, path):
         return {"call": partial(computed, answer, in_blocks(table.X))}
 
     def peer(table):
-        wrapper = find("dask_ml.wrappers.ParallelPostFit")(fitted("sklearn", table))
+        wrapper = wrapped(fitted("sklearn", table))
         return {"call": partial(computed, getattr(wrapper, method), in_blocks(table.X))}
 
     return Subject(
