@@ -1,7 +1,8 @@
 """Three ways to compare two sequences, and their all-pairs form."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -10,9 +11,17 @@ from fastml._algorithms.sequence.alignment import Coded, Scheme, align_pair, sco
 from fastml._algorithms.sequence.unit_costs import common_length, compare_all, unit_distance
 from fastml._protocol.estimator import with_jobs
 from fastml._protocol.parameters import BOOLEAN
-from fastml._protocol.tokens import as_sequences, as_tokens, encode, listed
+from fastml._protocol.tokens import as_sequences, listed
 from fastml._runtime.memory import require_memory
-from fastml.sequence._schemes import Alphabet, Prices, edit_scheme, local_scheme, subsequence_scheme
+from fastml.sequence._alphabets import (
+    Alphabet,
+    are_text,
+    joint_alphabet,
+    joint_codes,
+    pair_alphabet,
+    pair_codes,
+)
+from fastml.sequence._schemes import Prices, edit_scheme, local_scheme, subsequence_scheme
 
 
 @dataclass(frozen=True)
@@ -82,10 +91,10 @@ def edit_distance(
     sitting
     """
     if return_alignment is False and _are_unit_costs(insertion, deletion, substitution):
-        return unit_distance(*_pair_codes(a, b), cast(int, substitution))
-    alphabet = _pair_alphabet(a, b)
+        return unit_distance(*pair_codes(a, b), cast(int, substitution))
+    alphabet = pair_alphabet(a, b)
     scheme = edit_scheme(alphabet, insertion, deletion, substitution)
-    return _compare(alphabet, scheme, -1, return_alignment, _are_text(a, b))
+    return _compare(alphabet, scheme, -1, return_alignment, are_text(a, b))
 
 
 def longest_common_subsequence(
@@ -114,10 +123,10 @@ def longest_common_subsequence(
     'hman'
     """
     if return_alignment is False and weights is None:
-        return common_length(*_pair_codes(a, b))
-    alphabet = _pair_alphabet(a, b)
+        return common_length(*pair_codes(a, b))
+    alphabet = pair_alphabet(a, b)
     scheme = subsequence_scheme(alphabet, weights)
-    return _compare(alphabet, scheme, 1, return_alignment, _are_text(a, b))
+    return _compare(alphabet, scheme, 1, return_alignment, are_text(a, b))
 
 
 def local_alignment(
@@ -157,9 +166,9 @@ def local_alignment(
     >>> best.score, best.positions[0], best.common
     (5, (3, 2), 'GATACA')
     """
-    alphabet = _pair_alphabet(a, b)
+    alphabet = pair_alphabet(a, b)
     scheme = local_scheme(alphabet, match, mismatch, gap, gap_opening, scores)
-    return _compare(alphabet, scheme, 1, return_alignment, _are_text(a, b))
+    return _compare(alphabet, scheme, 1, return_alignment, are_text(a, b))
 
 
 _SCHEMES: dict[Any, Callable[..., Scheme]] = {
@@ -214,61 +223,28 @@ def all_pairs(
         raise TypeError(f"{min(unknown)} is not among this measure's costs: {', '.join(defaults)}.")
     left = as_sequences(A, "A")
     right = left if B is None else as_sequences(B, "B")
-    vocabulary, a, b = alphabet = _alphabet(left.values, right.values, "A or B")
-    rows = Coded(a, left.offsets, len(vocabulary))
-    columns = rows if B is None else Coded(b, right.offsets, len(vocabulary))
-    scheme = _SCHEMES[measure](alphabet, **(costs := defaults | costs))
     m, n = len(left.offsets) - 1, len(right.offsets) - 1
     require_memory(8.0 * m * n, f"A {m:,} x {n:,} matrix", "Pass a few rows of A at a time.")
-    if not (out := np.empty((m, n))).size:
-        return out
-    if measure is edit_distance and _are_unit_costs(**costs):
-        with_jobs(n_jobs, compare_all, rows, columns, costs["substitution"], False, out)
-    elif measure is longest_common_subsequence and costs["weights"] is None:
-        with_jobs(n_jobs, compare_all, rows, columns, 2, True, out)
+    costs, is_edit = defaults | costs, measure is edit_distance
+    compare: Callable[..., None]
+    if _are_unit_costs(**costs) if is_edit else costs.get("weights", {}) is None:
+        a, b, n_codes = joint_codes(left.values, right.values, "A or B")
+        substitution = costs.get("substitution", 2)
+        compare = partial(compare_all, substitution=substitution, counts_common=not is_edit)
     else:
-        sign = -1 if measure is edit_distance else 1
-        with_jobs(n_jobs, score_all, rows, columns, scheme, sign, out)
+        vocabulary, a, b = alphabet = joint_alphabet(left.values, right.values, "A or B")
+        scheme, n_codes = _SCHEMES[measure](alphabet, **costs), len(vocabulary)
+        compare = partial(score_all, scheme=scheme, sign=-1 if is_edit else 1)
+    rows, out = Coded(a, left.offsets, n_codes), np.empty((m, n))
+    columns = rows if B is None else Coded(b, right.offsets, n_codes)
+    if out.size:
+        with_jobs(n_jobs, compare, rows, columns, out=out)
     return out
 
 
 def _are_unit_costs(insertion: Any, deletion: Any, substitution: Any) -> bool:
     are_whole = type(insertion) is type(deletion) is type(substitution) is int
     return are_whole and insertion == deletion == 1 and substitution in (1, 2)
-
-
-def _are_text(a: Any, b: Any) -> bool:
-    return isinstance(a, str) and isinstance(b, str)
-
-
-def _pair_codes(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return the codes of both sequences, and a bound on them. ASCII needs no vocabulary."""
-    if _are_text(a, b) and a.isascii() and b.isascii():
-        return np.frombuffer(a.encode(), np.uint8), np.frombuffer(b.encode(), np.uint8), 128
-    vocabulary, a, b = _pair_alphabet(a, b)
-    return a, b, len(vocabulary)
-
-
-def _pair_alphabet(a: Any, b: Any) -> Alphabet:
-    if isinstance(a, Set) or isinstance(b, Set):
-        raise TypeError("a and b must be strings, lists or arrays; a set has no order.")
-    return _alphabet(as_tokens(a, "a"), as_tokens(b, "b"), "a or b")
-
-
-def _alphabet(a: np.ndarray, b: np.ndarray, name: str) -> Alphabet:
-    if a is b:
-        vocabulary, codes = encode(a, name)
-        return vocabulary, codes, codes
-    if a.dtype.kind != b.dtype.kind:  # NumPy would make 1 equal "1", and round large integers
-        a, b = _as_objects(a, name), _as_objects(b, name)
-    vocabulary, codes = encode(np.concatenate([a, b]), name)
-    return vocabulary, codes[: len(a)], codes[len(a) :]
-
-
-def _as_objects(tokens: np.ndarray, name: str) -> np.ndarray:
-    """Unlike `astype(object)`, keep times as times, and the null character."""
-    vocabulary, codes = encode(tokens, name)
-    return np.fromiter(listed(vocabulary), object, len(vocabulary))[codes]
 
 
 def _compare(alphabet: Alphabet, scheme: Scheme, sign: int, aligned: bool, is_text: bool) -> Any:

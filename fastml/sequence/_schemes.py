@@ -9,10 +9,9 @@ from fastml._algorithms.sequence.alignment import Scheme
 from fastml._protocol.parameters import CALLABLE, NONE, Rule, instance, real
 from fastml._protocol.tokens import listed
 from fastml._runtime.memory import require_memory
+from fastml.sequence._alphabets import Alphabet
 
 Prices = Mapping[Any, float] | Callable[..., float]
-Alphabet = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The vocabulary, and the codes in it of the tokens on the left and on the right."""
 
 _HUGE = 1e100  # sums stay finite
 _NUMBER, _COST, _PENALTY = real(-_HUGE, _HUGE), real(0, _HUGE), real(-_HUGE, 0)

@@ -15,6 +15,7 @@ _LONGEST_IN_PANELS = 2**16 - 1  # a panel's rises are added up as int32
 _LONGEST_FULL_PANELS = 800  # full scores are not swept in strips, so longer ones miss the cache
 _PROFILE_BYTES = 1 << 26
 _SHORTEST_HALVED = 24  # below this, mirroring a score costs more than computing it
+_GOES_ON = {dp.PAIR: 0, dp.DELETE: dp.DELETION_GOES_ON, dp.INSERT: dp.INSERTION_GOES_ON}
 
 
 class Scheme(NamedTuple):
@@ -58,7 +59,7 @@ def _plan(scheme: Scheme, n_codes: int, shorter_length: int, traced: bool = Fals
     reach = step + scheme.is_local * max(numbers[:1] + numbers[5:]) * scale * shorter_length
     widths = (16, 32) if scheme.is_local else (8, 16)
     fitting = [bits for bits in widths if reach < 2 ** (bits - 1) - 1 and n_codes < 2**bits]
-    is_integer = bool(whole and fitting and not traced)
+    is_integer = bool(whole and fitting and not (traced and scheme.is_local))
     dtype = np.dtype(f"i{fitting[0] // 8}" if is_integer else "f8")
     uses_rises = is_integer and not scheme.is_local
 
@@ -130,12 +131,15 @@ def align_pair(
     step = dp.PAIR
     while i and j:
         move = moves[starts[i + j] + i]
-        goes_on = {dp.DELETE: dp.DELETION_GOES_ON, dp.INSERT: dp.INSERTION_GOES_ON}.get(step, 0)
-        step = step if move & goes_on else move & 3
-        if step == dp.STOP:
+        step = step if move & _GOES_ON[step] else move & 3
+        if step == dp.PAIR:
+            path.append((i := i - 1, j := j - 1))
+        elif step == dp.DELETE:
+            path.append((i := i - 1, None))
+        elif step == dp.INSERT:
+            path.append((None, j := j - 1))
+        else:
             break
-        i, j = i - (step != dp.INSERT), j - (step != dp.DELETE)
-        path.append((None if step == dp.INSERT else i, None if step == dp.DELETE else j))
     if not scheme.is_local:
         path += [(left, None) for left in reversed(range(i))]
         path += [(None, left) for left in reversed(range(j))]

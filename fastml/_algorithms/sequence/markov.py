@@ -11,6 +11,7 @@ from fastml._kernels.sequence.markov import extend_paths, walk
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
 
+_FEW_CELLS = 1 << 16  # a dense matrix of this size is made sooner than SciPy indexes a sparse one
 _STEP_BATCH = 1 << 18
 _ENTRY_BATCH = 20_000_000
 
@@ -49,8 +50,8 @@ def count_steps(
 
 def step_probabilities(chain: Chain, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return the probability of each step."""
-    if len(chain.spread) ** 2 <= 4 * len(sources):
-        return chain.dense()[sources, targets]
+    if (n_states := len(chain.spread)) ** 2 <= 4 * len(sources) + _FEW_CELLS:
+        return chain.dense().take(sources * np.intp(n_states) + targets)
     return chain.steps[sources, targets] + chain.spread[sources] if len(sources) else np.empty(0)
 
 

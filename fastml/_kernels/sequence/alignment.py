@@ -13,7 +13,7 @@ each). A cell hands one value `across` to its right and one `down`, in one of tw
   by at most one gain. Only the rises are handed on, so a byte is enough at any length (after
   Suzuki and Kasahara, 2018).
 - `Full` scores, from which a gap can go on. These allow any real costs, local alignment (Smith and
-  Waterman, 1981), a cost for opening a gap (Gotoh, 1982) and a `Trace`.
+  Waterman, 1981) and a cost for opening a gap (Gotoh, 1982).
 """
 
 from typing import Any, NamedTuple
@@ -192,6 +192,10 @@ def _sweep(
                 above, left = simd.load(down, k + reverse, lanes), simd.load(across, k, lanes)
                 if full is None:
                     rise = simd.maximum(gain, simd.maximum(above, left))
+                    if trace is not None:
+                        move = simd.where(rise == above, zero + DELETE, INSERT)
+                        move = simd.where(rise == gain, PAIR, move)
+                        simd.store(trace.moves, trace.origins[d] + k, simd.convert(move, np.int8))
                     above, left = rise - left, rise - above
                 else:
                     paired = simd.maximum(simd.load(H, before + k - width, lanes) + gain, floor)
