@@ -10,13 +10,14 @@ from fastml._protocol.sparse import canonical_csr
 from fastml._protocol.tokens import as_sequences, encode
 from fastml._runtime.memory import require_int32
 
+_FEW_ITEMS = 32  # so narrow a table is read sooner by its columns
 _ADVICE = (
     "For quantities, pass `baskets > 0`. For names or ids of items, pass one list for each basket."
 )
 
 
 def check_baskets(baskets: Any) -> tuple[Any, np.ndarray]:
-    """Return a canonical CSR matrix with an entry for each item of each basket, and the items."""
+    """Return a CSR or CSC matrix with one entry for each item of each basket, and the items."""
     is_numeric = isinstance(baskets, np.ndarray) and baskets.dtype.kind in "biuf"
     if is_numeric or sparse.issparse(baskets) or hasattr(baskets, "columns"):
         matrix = _from_table(baskets)
@@ -55,8 +56,17 @@ def _from_table(table: Any) -> Any:
     is_held = values.astype(bool, copy=False)
     if is_held is not values and (is_held != values).any():
         raise ValueError(f"baskets must hold only True and False, or 1 and 0. {_ADVICE}")
-    n_baskets, n_items = is_held.shape
-    places = np.flatnonzero(is_held)
-    offsets = places.searchsorted(np.arange(n_baskets + 1) * n_items)
-    parts = np.ones(len(places), bool), places % n_items, offsets
-    return canonical_csr(sparse.csr_array(parts, is_held.shape))
+    if is_held.flags.f_contiguous or is_held.shape[1] <= _FEW_ITEMS:
+        return _true_entries(is_held.T).T
+    return _true_entries(is_held)
+
+
+def _true_entries(table: np.ndarray) -> Any:
+    """Return `sparse.csr_array(table)`, several times sooner."""
+    places, width = np.flatnonzero(table), table.shape[1]
+    starts = np.arange(len(table) + 1) * width
+    offsets = places.searchsorted(starts)
+    places -= starts[:-1].repeat(np.diff(offsets))
+    return canonical_csr(
+        sparse.csr_array((np.ones(len(places), bool), places, offsets), table.shape)
+    )

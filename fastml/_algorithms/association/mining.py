@@ -38,8 +38,11 @@ class _Output:
 def mine_itemsets(
     baskets: Any, min_count: int, max_length: int | None
 ) -> tuple[ItemsetTree, np.ndarray]:
-    """Return the frequent itemsets of a canonical CSR matrix, and the column of each item."""
-    counts = np.bincount(baskets.indices, minlength=baskets.shape[1])
+    """Return the frequent itemsets of a CSR or CSC matrix, and the column of each item."""
+    if baskets.format == "csc":
+        counts = np.diff(baskets.indptr).astype(np.int64)
+    else:
+        counts = np.bincount(baskets.indices, minlength=baskets.shape[1])
     frequent = np.flatnonzero(counts >= min_count)
     columns = frequent[counts[frequent].argsort(kind="stable")]
     by_item = baskets[:, columns].tocsc()
