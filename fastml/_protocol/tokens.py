@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,12 @@ def as_tokens(values: Any, name: str) -> np.ndarray:
     return np.fromiter(values, object)
 
 
+def as_column(values: Any, name: str) -> Any:
+    """Return tokens for `encode` and `find` alone. pandas' text and categories stay its arrays."""
+    is_extended = hasattr(values, "factorize") and not isinstance(values.dtype, np.dtype)
+    return getattr(values, "array", values) if is_extended else as_tokens(values, name)
+
+
 def as_sequences(sequences: Any, name: str, *, ordered: bool = True) -> Ragged:
     """Join sequences end to end. Unless `ordered`, they may be sets, but not strings."""
     kinds = "strings or lists" if ordered else "lists or sets"
@@ -43,7 +49,11 @@ def as_sequences(sequences: Any, name: str, *, ordered: bool = True) -> Ragged:
     is_frame = hasattr(sequences, "columns")
     if is_frame and len(sequences.columns) == 1:  # type: ignore[attr-defined]
         raise ValueError(f"{name} is a frame of one column. Pass the column itself.")
-    members = list(np.asarray(sequences) if is_frame else sequences)
+    sequences = np.asarray(sequences) if is_frame else sequences
+    if type(sequences) is np.ndarray and sequences.ndim == 2:
+        offsets = np.arange(len(sequences) + 1) * sequences.shape[1]
+        return Ragged(as_tokens(sequences.ravel(), name), offsets)
+    members = list(sequences)
     types = set(map(type, members))
     for kind in types:
         if issubclass(kind, Set if ordered else str | bytes) or not hasattr(kind, "__len__"):
@@ -57,8 +67,12 @@ def as_sequences(sequences: Any, name: str, *, ordered: bool = True) -> Ragged:
     return Ragged(np.fromiter(chain.from_iterable(members), object, offsets[-1]), offsets)
 
 
-def encode(tokens: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+def encode(tokens: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct tokens, sorted if they can be, and each token's place among them."""
+    if not isinstance(tokens, np.ndarray):  # from `as_column`: it makes no object for each token
+        places, distinct = tokens.factorize(use_na_sentinel=False)
+        vocabulary, codes = encode(as_tokens(distinct, name), name)
+        return vocabulary, codes.take(places)
     if tokens.dtype == "<U1":
         points, codes = _encode_numbers(tokens.view("<u4"))
         return np.fromiter(map(chr, points.tolist()), object), codes
@@ -66,11 +80,16 @@ def encode(tokens: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
         vocabulary, codes = _encode_numbers(tokens)
     else:
         vocabulary, codes = _encode_objects(tokens.tolist(), name)
-    is_object = vocabulary.dtype == object
-    if any(map(is_missing, vocabulary)) if is_object else (vocabulary != vocabulary).any():
+    if _has_missing(vocabulary):
         raise ValueError(f"{name} has missing values (None or NaN). Drop them or fill them in.")
     require_int32(len(vocabulary), f"distinct values in {name}")
     return vocabulary, codes
+
+
+def _has_missing(tokens: np.ndarray) -> bool:
+    if tokens.dtype != object:
+        return tokens.dtype.kind not in "biu" and bool((tokens != tokens).any())
+    return set(map(type, tokens)) != {str} and any(map(is_missing, tokens))
 
 
 def _encode_numbers(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,14 +107,16 @@ def _encode_numbers(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _encode_objects(tokens: list[Any], name: str) -> tuple[np.ndarray, np.ndarray]:
     try:
-        distinct = list(map(_plain, dict.fromkeys(tokens)))
+        distinct = list(dict.fromkeys(tokens))
     except TypeError as error:
         raise TypeError(f"{name} must hold strings, numbers or tuples; {error}.") from None
+    if (kinds := set(map(type, distinct))) not in ({str}, {int}):
+        distinct = list(map(_plain, distinct))
+        kinds = set(map(type, distinct))
     with suppress(TypeError):
         distinct = sorted(distinct)
-    code_of = {token: code for code, token in enumerate(distinct)}
+    code_of = dict(zip(distinct, count()))
     codes = np.fromiter(map(code_of.__getitem__, tokens), np.int32, len(tokens))
-    kinds = set(map(type, distinct))
     are_int64 = kinds == {int} and max(map(abs, distinct)) < 2**63
     dtype = kinds.pop() if are_int64 or kinds in ({bool}, {float}) else object
     return np.fromiter(distinct, dtype, len(distinct)), codes
@@ -110,23 +131,24 @@ def listed(tokens: np.ndarray) -> list[Any]:
     return list(tokens) if tokens.dtype.kind in "mM" else tokens.tolist()
 
 
-def find(vocabulary: np.ndarray, tokens: np.ndarray, name: str) -> np.ndarray:
+def find(vocabulary: np.ndarray, tokens: Any, name: str) -> np.ndarray:
     """Return each token's place in a vocabulary, or -1 where it has none."""
     distinct, codes = encode(tokens, name)
-    wanted = listed(distinct)
-    with suppress(TypeError):  # bisection spares a few tokens a pass over a large vocabulary
-        places = vocabulary.searchsorted(distinct).clip(max=len(vocabulary) - 1)
-        if listed(vocabulary[places]) == wanted:
-            return places.astype(np.int32)[codes]
-    place_of = {token: place for place, token in enumerate(listed(vocabulary))}
-    return np.array([place_of.get(token, -1) for token in wanted], np.int32)[codes]
+    if vocabulary.dtype == distinct.dtype or vocabulary.dtype.kind == distinct.dtype.kind == "i":
+        with suppress(TypeError):  # bisection spares making a dict of a large vocabulary
+            places = vocabulary[:-1].searchsorted(distinct).astype(np.int32)
+            is_found = vocabulary[places] == distinct
+            if is_found.all() or (vocabulary[:-1] < vocabulary[1:]).all():
+                return np.where(is_found, places, -1).take(codes)
+    place_of = dict(zip(listed(vocabulary), count()))
+    return np.array([place_of.get(token, -1) for token in listed(distinct)], np.int32).take(codes)
 
 
-def find_known(vocabulary: np.ndarray, tokens: np.ndarray, name: str, kind: str) -> np.ndarray:
+def find_known(vocabulary: np.ndarray, tokens: Any, name: str, kind: str) -> np.ndarray:
     """Return each token's place in a vocabulary of some `kind`, such as "state", that has all."""
     places = find(vocabulary, tokens, name)
     if (places < 0).any():
-        stranger = listed(tokens[places < 0][:1])[0]
+        stranger = listed(np.asarray(tokens[places < 0][:1]))[0]
         known = ", ".join(map(repr, listed(vocabulary[:8]))) + ", ..." * (len(vocabulary) > 8)
         raise ValueError(f"{name} has the unknown {kind} {stranger!r}. The {kind}s are {known}.")
     return places

@@ -218,7 +218,7 @@ class BeliefNetwork(DensityMixin, Estimator):
         name = f"The table of {variable!r}, whose parents are {self.parents_[variable]},"
         return check_distributions(self.tables_[variable], name, self._shape(variable))
 
-    def _codes(self, variable: Any, tokens: np.ndarray) -> np.ndarray:
+    def _codes(self, variable: Any, tokens: Any) -> np.ndarray:
         return find_known(self.states_[variable], tokens, f"The variable {variable!r}", "state")
 
     def _listed_states(self, source: str) -> dict[Any, np.ndarray]:

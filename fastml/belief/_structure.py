@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._protocol.tokens import as_tokens
+from fastml._protocol.tokens import as_column
 
 
 def parents_of(variables: Iterable[Any], edges: Any, source: str) -> dict[Any, list[Any]]:
@@ -54,7 +54,7 @@ def named_columns(X: Any, default_names: list[Any] | None = None) -> dict[Any, A
     return dict(zip(names, np.asanyarray(array).T, strict=True))
 
 
-def column_tokens(columns: Mapping[Any, Any], variables: Iterable[Any]) -> list[np.ndarray]:
+def column_tokens(columns: Mapping[Any, Any], variables: Iterable[Any]) -> list[Any]:
     """Return the variables' columns as arrays of one length."""
     tokens = []
     for variable in variables:
@@ -62,7 +62,7 @@ def column_tokens(columns: Mapping[Any, Any], variables: Iterable[Any]) -> list[
             raise ValueError(f"X lacks the column {variable!r}. For partial data, use query.")
         if isinstance(columns[variable], str):
             raise TypeError(f"Column {variable!r} is one string; put it in a list.")
-        tokens.append(as_tokens(columns[variable], f"Column {variable!r}"))
+        tokens.append(as_column(columns[variable], f"Column {variable!r}"))
     lengths = set(map(len, tokens))
     if len(lengths) != 1 or 0 in lengths:
         raise ValueError(

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._protocol.tokens import as_tokens
+from fastml._protocol.tokens import as_column
 
 
-def check_pairs(X: Any) -> tuple[np.ndarray, np.ndarray]:
+def check_pairs(X: Any) -> tuple[Any, Any]:
     """Return the users and the items of a two-column frame, array or list, each in its own type."""
     if sparse.issparse(X):
         raise ValueError("X must hold (user, item) pairs, not be a sparse matrix.")
@@ -26,5 +26,5 @@ def check_pairs(X: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(
             f"X must hold one or more (user, item) pairs; got the shape {shape}. Pass ratings as y."
         )
-    users, items = (as_tokens(column, "A column of X") for column in columns)
+    users, items = (as_column(column, "A column of X") for column in columns)
     return users, items

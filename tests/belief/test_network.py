@@ -156,3 +156,19 @@ def test_a_query_takes_the_columns_of_a_frame():
     frame = pd.DataFrame({"a": [0, 1], "b": [1, 0]})
     network = BeliefNetwork([("a", "b")]).fit(frame)
     assert network.query(frame.columns) == {(0, 0): 0, (0, 1): 0.5, (1, 0): 0.5, (1, 1): 0}
+
+
+@pytest.mark.parametrize(
+    "dtype", ["str", "category", pd.CategoricalDtype(["z", "on", "off"], True)]
+)
+def test_pandas_text_and_categories_count_as_their_values(dtype):
+    plain = {"a": ["on", "off", "on", "on"], "b": ["on", "on", "off", "z"]}
+    frame, weights = pd.DataFrame(plain, index=[3, 2, 1, 0], dtype=dtype), [1, 2, 3, 0]
+    network = BeliefNetwork([("a", "b")]).fit(frame, sample_weight=weights)
+    assert network.states_["b"].tolist() == ["off", "on"]
+    np.testing.assert_array_equal(network.tables_["b"], [[0, 1], [0.75, 0.25]])
+    np.testing.assert_allclose(np.exp(network.score_samples(frame[:3])), [1 / 6, 1 / 3, 1 / 2])
+    with pytest.raises(ValueError, match="unknown state 'z'"):
+        network.score_samples(frame)
+    with pytest.raises(ValueError, match="missing"):
+        network.fit(frame.shift())
