@@ -97,3 +97,15 @@ def test_bad_input_gets_a_clear_error(call, message):
 def test_a_narrow_numpy_integer_counts_neighbours():
     model = ItemToItem(np.uint8(200)).fit(sparse.csr_array(np.ones((2, 300))))
     assert model.similarities_.nnz == 300 * 200
+
+
+@pytest.mark.parametrize("dtype", [int, object, "str", "category"])
+def test_one_users_pairs_score_as_they_do_among_others(dtype):
+    ids = 2 * np.random.default_rng(0).integers(20, size=(150, 2))
+    asked = np.array([(user, item) for user in (-1, 4, 5, 6, 99) for item in range(-1, 42)])
+    expected = ItemToItem(20).fit(ids).predict(asked)
+    assert expected.any()
+    assert not expected[(asked % 2).any(axis=1)].any()
+    model, asked = ItemToItem(20).fit(pd.DataFrame(ids).astype(dtype)), pd.DataFrame(asked)
+    singly = [model.predict(pairs.astype(dtype)) for _, pairs in asked.groupby(0)]
+    np.testing.assert_allclose(np.concatenate(singly), expected)

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from fastml._algorithms.neighbors import Metric, build_index, nearest
+from fastml._kernels.common.csr import csr_parts
+from fastml._kernels.recommend.votes import score_pairs
 from fastml._runtime.pool import run_blocks
 
 _ROUNDING = 1e-12  # a similarity is one minus a distance, so less than this is zero
@@ -41,10 +43,11 @@ def best_items(
 
 def pair_scores(ratings: Any, graph: Any, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """Return the score of each item for its user."""
-    voters = graph.T.tocsr()
+    scores, matrices = np.empty(len(users)), (csr_parts(ratings), csr_parts(graph))
 
-    def score(start: int, stop: int) -> np.ndarray:
-        return ratings[users[start:stop]].multiply(voters[items[start:stop]]).sum(axis=1)
+    def score(start: int, stop: int) -> None:
+        score_pairs(*matrices, users[start:stop], items[start:stop], scores[start:stop])
 
-    pair_ns = 3 * (ratings.nnz / ratings.shape[0] + graph.nnz / graph.shape[0])
-    return np.concatenate(run_blocks(score, len(users), pair_ns, multiple_of=4096))
+    n_votes = (ratings.indptr[users + 1] - ratings.indptr[users]).sum() / max(len(users), 1)
+    run_blocks(score, len(users), 10 + n_votes * (3 + graph.nnz / graph.shape[0] / 8))
+    return scores
