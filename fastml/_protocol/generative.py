@@ -1,12 +1,13 @@
 """The base of models that answer by Bayes' rule from a joint probability of rows and groups."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastml._protocol.ecosystem import ClassifierMixin
 from fastml._protocol.estimator import Estimator, fitted
-from fastml._protocol.inputs import check_features
+from fastml._protocol.inputs import check_vector, in_one_pass
 from fastml._protocol.parameters import RANDOM_STATE, draw_seed, integer
 from fastml._protocol.state import require
 
@@ -17,28 +18,35 @@ class BayesClassifier(ClassifierMixin, Estimator):
     classes_: np.ndarray
     n_features_in_: int
 
+    _query_options: ClassVar[dict[str, Any]] = {}  # of `check_features`
+
     def _joint(self) -> Any:
-        """Return the `Joint` that the fitted attributes describe now, or raise ValueError."""
+        """Return the `Gaussians` or `LinearJoint` that the fitted attributes describe now."""
         raise NotImplementedError
 
-    def _rows(self, X: Any) -> Any:
-        """Check X, and return it in the form that the joint scores."""
-        return check_features(self, X, reset=False)
+    def _coded(self, X: Any) -> Any:
+        """Return checked rows in the form that the joint scores."""
+        return X
+
+    def _answer(self, method: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
+        """Check X, and return what a method of the joint makes of it."""
+        options = self._query_options
+        return in_one_pass(lambda X: method(self._coded(X)), self, X, reset=False, **options)
 
     @fitted
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""
-        return self.classes_.take(self._joint().likeliest(self._rows(X)))
+        return self.classes_.take(self._answer(self._joint().likeliest, X))
 
     @fitted
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class for each row."""
-        return self._joint().posteriors(self._rows(X))
+        return self._answer(self._joint().posteriors, X)
 
     @fitted
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithm of `predict_proba`, finite even where that underflows."""
-        return self._joint().log_posteriors(self._rows(X))
+        return self._answer(self._joint().log_posteriors, X)
 
     def _require_shapes(self, **shapes: tuple[int, ...]) -> None:
         """Require a vector of labels, and attributes that are numbers of the given shapes."""
@@ -46,6 +54,19 @@ class BayesClassifier(ClassifierMixin, Estimator):
         require(self.classes_.ndim == 1 and self.classes_.size, "classes_ lists the labels")
         for name, shape in shapes.items():
             require_numbers(name, getattr(self, name), shape)
+
+
+def check_priors(priors: Any, name: str, n_classes: int) -> np.ndarray:
+    """Return a copy of the classes' weights, which need not sum to one."""
+    if np.shape(priors) != (n_classes,):
+        raise ValueError(
+            f"Number of priors must match number of classes: {name} has the shape "
+            f"{np.shape(priors)}, for {n_classes} classes."
+        )
+    priors = check_vector(priors, name, n_classes)
+    if priors.min() < 0 or not priors.any():
+        raise ValueError(f"Priors must be non-negative, and not all zero; {name} is {priors}.")
+    return priors.copy()
 
 
 def require_numbers(name: str, values: Any, shape: tuple[int, ...]) -> None:

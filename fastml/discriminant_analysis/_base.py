@@ -7,8 +7,8 @@ import numpy as np
 from fastml._algorithms.bayes.covariance import ledoit_wolf
 from fastml._protocol.ecosystem import clone
 from fastml._protocol.estimator import fitted, warn
-from fastml._protocol.generative import BayesClassifier, sampling_seed
-from fastml._protocol.inputs import check_features, check_matrix, check_vector
+from fastml._protocol.generative import BayesClassifier, check_priors, sampling_seed
+from fastml._protocol.inputs import check_features, check_matrix
 from fastml._protocol.parameters import ARRAY, BOOLEAN, ESTIMATOR, NONE, one_of, real
 from fastml._protocol.targets import check_labels
 
@@ -41,9 +41,7 @@ class DiscriminantAnalysis(BayesClassifier):
         classes, codes = check_labels(y, len(X))
         priors = np.bincount(codes) / len(X)
         if self.priors is not None:
-            priors = check_vector(self.priors, "priors", len(classes))
-            if priors.min() < 0 or not priors.any():
-                raise ValueError(f"priors must be non-negative, and not all zero; got {priors}.")
+            priors = check_priors(self.priors, "priors", len(classes))
             if abs(priors.sum() - 1) > 1e-5:
                 warn("The priors do not sum to 1. Renormalizing them.")
         self.classes_, self.priors_ = classes, priors / priors.sum()
@@ -73,8 +71,10 @@ class DiscriminantAnalysis(BayesClassifier):
     @fitted
     def decision_function(self, X: Any) -> np.ndarray:
         """Return log-posteriors up to a term for each row; with two classes, the log-odds."""
-        scores = self._joint().scores(self._rows(X))
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        scores = self._answer(self._joint().scores, X)
+        if len(self.classes_) != 2:
+            return scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
     @fitted
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:

@@ -6,18 +6,17 @@ import numpy as np
 
 from fastml._algorithms.bayes import covariance
 from fastml._algorithms.bayes.covariance import Whitening
-from fastml._algorithms.bayes.fisher import TiedClasses
+from fastml._algorithms.bayes.fisher import TiedClasses, project
 from fastml._algorithms.bayes.linear import LinearJoint
 from fastml._algorithms.bayes.moments import GroupMoments, class_moments, underflowed
-from fastml._algorithms.linear.design import Design, refuse_underflow
+from fastml._algorithms.linear.design import refuse_underflow
 from fastml._algorithms.linear.moments import moments
 from fastml._protocol.ecosystem import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from fastml._protocol.estimator import fitted, fitting
+from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import NONE, integer, one_of
 from fastml._runtime.blas import single_threaded_blas
 from fastml.discriminant_analysis._base import DiscriminantAnalysis
-
-_CERTAIN = 1e300  # log-odds that stand for infinity
 
 
 class LinearDiscriminantAnalysis(
@@ -75,6 +74,7 @@ class LinearDiscriminantAnalysis(
         "solver": one_of("svd", "lsqr", "eigen"),
         "n_components": integer(1) | NONE,
     }
+    _query_options: ClassVar = {"order": None}
 
     def __init__(
         self,
@@ -175,10 +175,7 @@ class LinearDiscriminantAnalysis(
         return TiedClasses(np.asarray(self.priors_), np.asarray(self.means_), whitening)
 
     def _joint(self) -> LinearJoint:
-        intercept = self.intercept_
-        if len(self.classes_) == 2:  # the first class scores zero, the second its log-odds
-            intercept = np.append(0.0, np.minimum(intercept, _CERTAIN))
-        return LinearJoint(self.coef_, intercept)
+        return LinearJoint(self.coef_, self.intercept_, len(self.classes_), self.n_features_in_)
 
     @single_threaded_blas()
     def _draw(self, n_samples: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -188,21 +185,20 @@ class LinearDiscriminantAnalysis(
     @single_threaded_blas()
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log-density of each row, over all classes, in the directions that vary."""
-        X = self._rows(X)
+        X = check_features(self, X, reset=False)
         self._check_state()
         return self._model().log_densities(X)
 
     @fitted
-    @single_threaded_blas()
     def transform(self, X: Any) -> np.ndarray:
         """Return the rows' coordinates along the best `n_components` axes."""
-        X = self._rows(X)
-        self._check_state()
-        axes = np.asarray(self.scalings_, np.float64)[:, : self._n_features_out]
+        d, axes = self.n_features_in_, np.asarray(self.scalings_, np.float64)
+        self._require_shapes(xbar_=(d,), scalings_=(d, axes.shape[-1]))
+        axes = axes[:, : self._n_features_out]
         if not axes.size:
-            return np.empty((len(X), 0))
-        origin = np.ascontiguousarray(self.xbar_, np.float64) if self._is_centred_ else None
-        return Design(X, origin).times(axes)
+            return np.empty((len(check_features(self, X, reset=False)), 0))
+        origin = np.asarray(self.xbar_, np.float64) if self._is_centred_ else np.zeros(d)
+        return self._answer(lambda X: project(X, origin, axes), X)
 
     @property
     def _n_features_out(self) -> int:

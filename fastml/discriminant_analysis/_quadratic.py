@@ -125,7 +125,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
     @fitted
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log-density of each row, over all classes."""
-        return self._joint().log_evidence(self._rows(X))
+        return self._answer(self._joint().log_evidence, X)
 
     @property
     @fitted

@@ -11,7 +11,7 @@ from fastml._algorithms.bayes.mixture import Family, Run
 from fastml._protocol.ecosystem import DensityMixin
 from fastml._protocol.estimator import Estimator, fitted, fitting, warn_not_converged
 from fastml._protocol.generative import require_numbers, sampling_seed
-from fastml._protocol.inputs import FLOAT64, check_features, check_matrix
+from fastml._protocol.inputs import FLOAT64, check_features, check_matrix, in_one_pass
 from fastml._protocol.parameters import (
     ARRAY,
     BOOLEAN,
@@ -248,17 +248,17 @@ class GaussianMixture(DensityMixin, Estimator):
     @fitted
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest component of each row."""
-        return self._gaussians().likeliest(check_features(self, X, reset=False))
+        return in_one_pass(self._gaussians().likeliest, self, X, reset=False)
 
     @fitted
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each component for each row."""
-        return self._gaussians().posteriors(check_features(self, X, reset=False))
+        return in_one_pass(self._gaussians().posteriors, self, X, reset=False)
 
     @fitted
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log-density of each row."""
-        return self._gaussians().log_evidence(check_features(self, X, reset=False))
+        return in_one_pass(self._gaussians().log_evidence, self, X, reset=False)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean log-density of the rows."""

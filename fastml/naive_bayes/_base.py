@@ -1,5 +1,6 @@
 """What naive Bayes models share: learning in one or many batches, and smoothing counts."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,8 +9,8 @@ from fastml._algorithms.bayes.posterior import log_of
 from fastml._protocol.batches import check_batch_labels
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import fitted, fitting, warn
-from fastml._protocol.generative import BayesClassifier
-from fastml._protocol.inputs import check_features, check_vector
+from fastml._protocol.generative import BayesClassifier, check_priors
+from fastml._protocol.inputs import check_vector, in_one_pass
 from fastml._protocol.parameters import ARRAY, BOOLEAN, NONE, real
 from fastml._protocol.targets import Labels, check_labels, check_weights
 
@@ -23,21 +24,17 @@ class NaiveBayes(BayesClassifier):
 
     class_count_: np.ndarray
 
-    def _checked(self, X: Any, reset: bool) -> Any:
-        return check_features(self, X, reset=reset)
-
-    def _rows(self, X: Any) -> Any:
-        return self._checked(X, reset=False)
-
     def _learn(self, X: Any, codes: np.ndarray, weights: np.ndarray) -> None:
-        """Add a batch to what was learnt. Before the first, there is no `class_count_`."""
+        """Add a batch to what was learnt. Before the first, there is no `class_count_`.
+
+        X has not been scanned for NaN and infinity, which must raise ValueError.
+        """
         raise NotImplementedError
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone."""
-        X = self._checked(X, reset=True)
-        self._add(X, check_labels(y, X.shape[0]), sample_weight)
+        self._add(X, lambda n_rows: check_labels(y, n_rows), sample_weight)
         self._check_usable()
         return self
 
@@ -45,15 +42,18 @@ class NaiveBayes(BayesClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add these rows to those seen so far. The first call must list all the `classes`."""
         known = vars(self).get("classes_")
-        X = self._checked(X, reset=known is None)
         if known is not None:
             self._check_state()
-        self._add(X, check_batch_labels(y, X.shape[0], classes, known), sample_weight)
+        self._add(X, lambda n_rows: check_batch_labels(y, n_rows, classes, known), sample_weight)
         return self
 
-    def _add(self, X: Any, labels: Labels, sample_weight: Any) -> None:
-        self.classes_ = labels.classes
-        self._learn(X, labels.codes, check_weights(sample_weight, X.shape[0]))
+    def _add(self, X: Any, labels_of: Callable[[int], Labels], sample_weight: Any) -> None:
+        def learn(X: Any) -> None:
+            self.classes_, codes = labels_of(X.shape[0])
+            self._learn(X, codes, check_weights(sample_weight, X.shape[0]))
+
+        options = self._query_options | {"order": "C", "reset": "classes_" not in vars(self)}
+        in_one_pass(learn, self, X, **options)
 
     def _check_usable(self) -> None:
         """Raise ValueError if the model cannot predict until it has seen more rows."""
@@ -61,18 +61,7 @@ class NaiveBayes(BayesClassifier):
     @fitted
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         """Return log p(row, class) for each row and class."""
-        return self._joint().scores(self._rows(X))
-
-    def _check_priors(self, priors: Any, name: str) -> np.ndarray:
-        if np.shape(priors) != self.classes_.shape:
-            raise ValueError(
-                f"Number of priors must match number of classes: {name} has the shape "
-                f"{np.shape(priors)}, for {len(self.classes_)} classes."
-            )
-        priors = check_vector(priors, name, len(self.classes_))
-        if priors.min() < 0 or not priors.any():
-            raise ValueError(f"Priors must be non-negative, and not all zero; {name} is {priors}.")
-        return priors.copy()
+        return self._answer(self._joint().scores, X)
 
 
 class DiscreteNaiveBayes(NaiveBayes):
@@ -94,7 +83,7 @@ class DiscreteNaiveBayes(NaiveBayes):
         n_classes = len(self.classes_)
         counts = vars(self).get("class_count_", 0) + np.bincount(codes, weights, n_classes)
         if self.class_prior is not None:
-            priors = self._check_priors(self.class_prior, "class_prior")
+            priors = check_priors(self.class_prior, "class_prior", n_classes)
         else:
             priors = counts / counts.sum() if self.fit_prior else np.full(n_classes, 1 / n_classes)
         self.class_count_, self.class_log_prior_ = counts, log_of(priors)
@@ -110,12 +99,11 @@ class DiscreteNaiveBayes(NaiveBayes):
             return np.maximum(alpha, _LEAST_ALPHA)
         return np.maximum(alpha, ALMOST_ZERO)
 
-    def _require_non_negative(self, values: np.ndarray) -> None:
-        if values.size and values.min() < 0:
-            raise ValueError(
-                f"Negative values in data passed to {type(self).__name__}. "
-                "Use GaussianNB for measurements."
-            )
+    def _negative_values(self) -> ValueError:
+        name = type(self).__name__
+        return ValueError(
+            f"Negative values in data passed to {name}. Use GaussianNB for measurements."
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._algorithms.bayes.linear import LinearJoint, class_counts, one_hot
+from fastml._algorithms.bayes.counts import class_counts, one_hot
+from fastml._algorithms.bayes.linear import LinearJoint
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.generative import require_numbers
-from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import ARRAY, NONE, integer, real
 from fastml._protocol.state import require
 from fastml._runtime.memory import require_memory
@@ -43,6 +43,7 @@ class CategoricalNB(DiscreteNaiveBayes):
         "alpha": real(0),
         "min_categories": integer(1) | ARRAY | NONE,
     }
+    _query_options: ClassVar = {"dtypes": (np.float64, np.float32, np.int64, np.int32)}
 
     def __init__(
         self,
@@ -59,29 +60,33 @@ class CategoricalNB(DiscreteNaiveBayes):
         self.class_prior = class_prior
         self.min_categories = min_categories
 
-    def _checked(self, X: Any, reset: bool) -> np.ndarray:
-        X = check_features(self, X, reset=reset, dtypes=(np.float64, np.int64, np.int32))
-        self._require_non_negative(X)
-        return X
+    def _require_non_negative(self, X: np.ndarray) -> None:
+        if not X.min() >= 0:
+            raise self._negative_values()
 
     def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
-        if not weights.all():  # a dropped row adds no category
-            X, codes, weights = (part[weights > 0] for part in (X, codes, weights))
+        self._require_non_negative(X)
         n_classes, earlier = len(self.classes_), vars(self).get("category_count_", [])
-        sizes = np.maximum(np.floor(X.max(axis=0)) + 1.0, self._least_sizes())
+        least = self._least_sizes()
+        known = np.maximum(least, vars(self).get("n_categories_", 1))
+        sizes = np.maximum(np.floor(X.max(axis=0), dtype=float) + 1, known)
         advice = "Number each feature's categories from 0, as OrdinalEncoder does."
         require_memory(48 * n_classes * sizes.sum(), "The table of categories", advice)
         sizes = sizes.astype(np.int64)
         starts = sizes.cumsum() - sizes
-        counts = class_counts(one_hot(X, sizes), codes, weights, n_classes)
+        counts: Any = class_counts(one_hot(X, sizes), codes, weights, n_classes)
         for start, table in zip(starts, earlier, strict=False):
             counts[:, start : start + table.shape[1]] += table
-        smoothed = counts + self._smoothing()
-        totals = np.add.reduceat(smoothed, starts, axis=1).repeat(sizes, axis=1)
+        # Categories that only rows of zero weight show can be predicted, as bagging needs, but
+        # they change no other probability.
+        ranks = np.arange(1, counts.shape[1] + 1) - starts.repeat(sizes)
+        n_smoothed = np.maximum(np.maximum.reduceat(ranks * counts.any(axis=0), starts), least)
+        alpha = self._smoothing()
+        totals = (np.add.reduceat(counts, starts, axis=1) + alpha * n_smoothed).repeat(sizes, 1)
         self._count_classes(codes, weights)
         self.n_categories_: np.ndarray = sizes
         self.category_count_ = np.split(counts, starts[1:], axis=1)
-        self.feature_log_prob_ = np.split(log_shares(smoothed, totals), starts[1:], axis=1)
+        self.feature_log_prob_ = np.split(log_shares(counts + alpha, totals), starts[1:], axis=1)
 
     def _least_sizes(self) -> np.ndarray:
         least = np.asarray(1 if self.min_categories is None else self.min_categories)
@@ -90,10 +95,10 @@ class CategoricalNB(DiscreteNaiveBayes):
                 f"min_categories must be one integer, or {self.n_features_in_}: one for each "
                 f"feature. Got {least.dtype} in the shape {least.shape}."
             )
-        return np.maximum(least, vars(self).get("n_categories_", 1))
+        return least
 
-    def _rows(self, X: Any) -> Any:
-        X = self._checked(X, reset=False)
+    def _coded(self, X: np.ndarray) -> Any:
+        self._require_non_negative(X)
         sizes = np.array([np.shape(table)[1] for table in self.feature_log_prob_])
         if (is_unknown := sizes <= X).any():
             row, column = np.argwhere(is_unknown)[0]
@@ -104,7 +109,8 @@ class CategoricalNB(DiscreteNaiveBayes):
         return one_hot(X, sizes)
 
     def _joint(self) -> LinearJoint:
-        return LinearJoint(np.concatenate(self.feature_log_prob_, axis=1), self.class_log_prior_)
+        coef = np.concatenate(self.feature_log_prob_, axis=1)
+        return LinearJoint(coef, self.class_log_prior_, len(self.classes_), coef.shape[1])
 
     def _check_state(self) -> None:
         k, d = len(self.classes_), self.n_features_in_

@@ -3,11 +3,10 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
-from fastml._algorithms.bayes.linear import LinearJoint, class_counts
+from fastml._algorithms.bayes.counts import LARGEST, binarised, class_counts
+from fastml._algorithms.bayes.linear import LinearJoint
 from fastml._protocol.ecosystem import Tags
-from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import NONE, real
 from fastml._runtime.memory import require_memory
 from fastml.naive_bayes._base import ALMOST_ZERO, DiscreteNaiveBayes, log_shares
@@ -18,20 +17,22 @@ class _CountModel(DiscreteNaiveBayes):
 
     feature_log_prob_: np.ndarray
 
-    def _checked(self, X: Any, reset: bool) -> Any:
-        return check_features(self, X, reset=reset, accept_sparse=True)
-
     def _count(
-        self, X: Any, codes: np.ndarray, weights: np.ndarray, threshold: float | None = None
+        self, X: Any, codes: np.ndarray, weights: np.ndarray, refusal: ValueError, *rules: Any
     ) -> np.ndarray:
+        """Add a batch to the counts and return them. `rules` are those of `class_counts`."""
         n_classes = len(self.classes_)
         require_memory(32 * n_classes * X.shape[1], "The table of counts", "Use fewer features.")
-        counts = class_counts(X, codes, weights, n_classes, threshold)
+        if (counts := class_counts(X, codes, weights, n_classes, *rules)) is None:
+            raise refusal
         if "feature_count_" in vars(self):
             counts += self.feature_count_
         self._count_classes(codes, weights)
         self.feature_count_: np.ndarray = counts
         return counts
+
+    def _linear(self, coef: Any, intercept: Any) -> LinearJoint:
+        return LinearJoint(coef, intercept, len(self.classes_), self.n_features_in_)
 
     def _check_state(self) -> None:
         k, d = len(self.classes_), self.n_features_in_
@@ -76,6 +77,8 @@ class MultinomialNB(_CountModel):
     array([[0.8, 0.2]])
     """
 
+    _query_options: ClassVar = {"accept_sparse": True, "order": None, "sort": False}
+
     def __init__(
         self,
         *,
@@ -90,12 +93,11 @@ class MultinomialNB(_CountModel):
         self.class_prior = class_prior
 
     def _learn(self, X: Any, codes: np.ndarray, weights: np.ndarray) -> None:
-        self._require_non_negative(_stored(X))
-        smoothed = self._count(X, codes, weights) + self._smoothing()
+        smoothed = self._count(X, codes, weights, self._negative_values()) + self._smoothing()
         self.feature_log_prob_ = log_shares(smoothed, smoothed.sum(axis=1, keepdims=True))
 
     def _joint(self) -> LinearJoint:
-        return LinearJoint(self.feature_log_prob_, self.class_log_prior_)
+        return self._linear(self.feature_log_prob_, self.class_log_prior_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -126,6 +128,7 @@ class BernoulliNB(_CountModel):
     """
 
     _rules: ClassVar = DiscreteNaiveBayes._rules | {"binarize": real(0) | NONE}
+    _query_options: ClassVar = {"accept_sparse": True, "order": None}
 
     def __init__(
         self,
@@ -143,10 +146,10 @@ class BernoulliNB(_CountModel):
         self.class_prior = class_prior
 
     def _learn(self, X: Any, codes: np.ndarray, weights: np.ndarray) -> None:
-        values, alpha = _stored(X), self._smoothing()
-        if self.binarize is None and values.size and not 0 <= values.min() <= values.max() <= 1:
-            raise ValueError("With binarize=None, X must lie between 0 and 1. Give a threshold.")
-        counts = self._count(X, codes, weights, self._threshold())
+        alpha, threshold = self._smoothing(), self._threshold()
+        allowed = (0.0, 1.0) if threshold is None else (-LARGEST, LARGEST)
+        refusal = ValueError("With binarize=None, X must lie between 0 and 1. Give a threshold.")
+        counts = self._count(X, codes, weights, refusal, allowed, threshold)
         self.feature_log_prob_ = log_shares(counts + alpha, self.class_count_[:, None] + 2 * alpha)
 
     def _threshold(self) -> float | None:
@@ -158,8 +161,7 @@ class BernoulliNB(_CountModel):
         absent = np.exp(present)  # then in place: for a few sparse rows, this is most of the work
         np.log(np.maximum(np.subtract(1, absent, absent), ALMOST_ZERO, out=absent), absent)
         intercept = self.class_log_prior_ + np.einsum("ij->i", absent)
-        return LinearJoint(np.subtract(present, absent, absent), intercept, self._threshold())
+        return self._linear(np.subtract(present, absent, absent), intercept)
 
-
-def _stored(X: Any) -> np.ndarray:
-    return X.data if sparse.issparse(X) else X
+    def _coded(self, X: Any) -> Any:
+        return X if (threshold := self._threshold()) is None else binarised(X, threshold)

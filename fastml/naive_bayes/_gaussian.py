@@ -13,6 +13,7 @@ from fastml._algorithms.bayes.moments import (
     underflowed,
 )
 from fastml._algorithms.linear.design import LEAST_VARIANCE, refuse_underflow
+from fastml._protocol.generative import check_priors
 from fastml._protocol.parameters import ARRAY, NONE, real
 from fastml.naive_bayes._base import NaiveBayes
 
@@ -50,6 +51,8 @@ class GaussianNB(NaiveBayes):
         self.var_smoothing = var_smoothing
 
     def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
+        if not weights.all() and not np.isfinite(X[weights == 0]).all():  # no sum would show it
+            raise ValueError("X has values that are not finite.")
         moments = class_moments(X, codes, weights, len(self.classes_))
         if "class_count_" in vars(self):
             counts = np.asarray(self.class_count_)
@@ -61,7 +64,7 @@ class GaussianNB(NaiveBayes):
         """Set the fitted attributes from the moments of all the rows. Needs `classes_`."""
         priors = moments.weights / moments.weights.sum()
         if self.priors is not None:
-            priors = self._check_priors(self.priors, "priors")
+            priors = check_priors(self.priors, "priors", len(priors))
             if not np.isclose(priors.sum(), 1):
                 raise ValueError(f"The sum of the priors should be 1; got {priors.sum()}.")
         largest = float(pooled(moments).covariances().max())

@@ -164,7 +164,7 @@ def test_qda_names_the_cause_of_a_singular_covariance():
     ("model", "message"),
     [
         (LDA(n_components=3), "n_components cannot be larger"),
-        (LDA(priors=[0.5, 0.5]), "priors must have the shape"),
+        (LDA(priors=[0.5, 0.5]), "priors has the shape"),
         (QDA(priors=[-1, 1, 1]), "non-negative"),
         (QDA(isotropic=True, shrinkage=0.5), "Only one of"),
     ],

@@ -91,3 +91,38 @@ def test_values_that_a_model_cannot_count_are_refused():
         model.fit([[0], [1e30]], [0, 1])
     with pytest.raises(ValueError, match="between 0 and 1"):
         BernoulliNB(binarize=None).fit([[0], [2]], [0, 1])
+
+
+def test_categories_of_dropped_rows_can_be_predicted_and_change_no_other():
+    X, y = np.array([[0, 1], [1, 0], [1, 1], [3, 0]]), [0, 1, 1, 0]
+    model, without = CategoricalNB().fit(X, y, [1, 1, 1, 0]), CategoricalNB().fit(X[:3], y[:3])
+    assert_allclose(model.predict_joint_log_proba(X[:3]), without.predict_joint_log_proba(X[:3]))
+    joint = np.array([1 / 3 * 1 / 3 * 1 / 3, 2 / 3 * 1 / 4 * 2 / 4])
+    assert_allclose(model.predict_proba(X[3:]), [joint / joint.sum()])
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("model", [*MODELS[1:], BernoulliNB(binarize=None)], ids=str)
+def test_values_that_are_not_finite_are_named_in_any_row(model, value):
+    X, y = counts(3000)
+    X, model = np.minimum(X, 1), clone(model)
+    model.fit(X, y)
+    X[-1, -1], message = value, "contains NaN" if np.isnan(value) else "contains infinity"
+    for method in model.predict, model.predict_proba, model.predict_joint_log_proba:
+        with pytest.raises(ValueError, match=message):
+            method(X)
+    for weights in None, np.arange(len(X))[::-1]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(X, y, weights)
+
+
+@pytest.mark.parametrize("kind", [MultinomialNB, BernoulliNB, CategoricalNB])
+def test_a_class_of_prior_zero_is_impossible_and_a_lone_class_certain(kind):
+    X = [[1, 0], [0, 1]]
+    model = kind(class_prior=[0, 1]).fit(X, [0, 1])
+    assert_array_equal(model.predict_log_proba(X), [[-np.inf, 0]] * 2)
+    assert_array_equal(np.isinf(model.predict_joint_log_proba(X)), [[True, False]] * 2)
+    model = kind().fit(X, [7, 7])
+    assert_array_equal(model.predict(X), [7, 7])
+    assert_array_equal(model.predict_proba(X), [[1], [1]])
+    assert_array_equal(model.predict_log_proba(X), [[0], [0]])

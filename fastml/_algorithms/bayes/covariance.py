@@ -1,5 +1,6 @@
 """Covariance estimates for discriminant analysis: pooled, shrunk and whitened."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,12 +38,13 @@ class Whitening(NamedTuple):
         """Return rows @ W'."""
         return rows / self.scales if self.matrix is None else rows @ self.matrix.T
 
-    def colour(self, rows: np.ndarray) -> np.ndarray:
-        """Turn standard normal rows into rows of covariance C."""
+    def colouring(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Return the function that turns standard normal rows into rows of covariance C."""
         if self.matrix is None:
-            return rows * self.scales
+            return lambda rows: rows * self.scales
         axes = self.matrix * self.scales[:, None]
-        return (rows / (axes**2).sum(axis=0)) @ axes.T * self.scales
+        root = (axes / (axes**2).sum(axis=0)).T * self.scales
+        return lambda rows: rows @ root
 
 
 def pooled_covariance(

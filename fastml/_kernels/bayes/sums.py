@@ -48,21 +48,25 @@ def add_counts(
     data: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray,
+    allowed: tuple[float, float],
     threshold: Any,
     start: int,
     stop: int,
     counts: np.ndarray,
-) -> None:
+) -> int:
     """Add weighted rows to counts[codes], a value counting as `value > threshold` if there is one.
 
-    The rows are CSR, or a flattened C array if `indptr` and `indices` are None.
+    The rows are CSR, or a flattened C array if `indptr` and `indices` are None. Returns how many
+    values lie outside the closed interval `allowed`.
     """
-    n_features = counts.shape[1]
+    n_features, n_refused = counts.shape[1], 0
     for row in range(start, stop):
         group, weight = codes[row], weights[row]
         first = row * n_features if indptr is None else np.int64(indptr[row])
         for i in range(n_features if indptr is None else indptr[row + 1] - first):
             value = np.float64(data[first + i])
+            n_refused += not ((allowed[0] <= value) & (value <= allowed[1]))
             if threshold is not None:
                 value = np.float64(value > threshold)
             counts[group, i if indices is None else np.int64(indices[first + i])] += weight * value
+    return n_refused
