@@ -49,7 +49,8 @@ class GaussianMixture(DensityMixin, Estimator):
     tol : float, default=1e-3
         Stop when a step changes the mean log-likelihood by less than this.
     reg_covar : float, default=1e-6
-        Added to every variance, so that no component collapses onto a point.
+        Added to every variance, so that no component collapses onto a point. If it is at most 1e-6
+        and still exceeds every column's variance, it counts in units of the largest.
     max_iter : int, default=100
         The most steps from each start.
     n_init : int, default=1
@@ -167,7 +168,8 @@ class GaussianMixture(DensityMixin, Estimator):
         return self
 
     def _best_run(self, X: np.ndarray, weights: np.ndarray) -> Run:
-        family, is_warm = Family(self.covariance_type, self.reg_covar), "converged_" in vars(self)
+        family = Family(self.covariance_type, mixture.regularisation(X, weights, self.reg_covar))
+        is_warm = "converged_" in vars(self)
         if is_warm:
             starts: Any = [self._warm_start(X)]
         else:

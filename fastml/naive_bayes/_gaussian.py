@@ -17,6 +17,8 @@ from fastml._protocol.generative import check_priors
 from fastml._protocol.parameters import ARRAY, NONE, real
 from fastml.naive_bayes._base import NaiveBayes
 
+_DROWNED = 1e-11  # the default smoothing would be a hundred times such a column's own variance
+
 
 class GaussianNB(NaiveBayes):
     """Classify by a Gaussian for each feature in each class.
@@ -26,7 +28,8 @@ class GaussianNB(NaiveBayes):
     priors : array of shape (n_classes,), default=None
         The probability of each class. None takes its share of the training weight.
     var_smoothing : float, default=1e-9
-        The share of the largest feature variance that is added to every variance.
+        The share of the largest feature variance that is added to every variance. Where a column
+        that tells the classes apart varies over 1e11 times less, it is a share of that one's.
 
     Attributes
     ----------
@@ -67,11 +70,11 @@ class GaussianNB(NaiveBayes):
             priors = check_priors(self.priors, "priors", len(priors))
             if not np.isclose(priors.sum(), 1):
                 raise ValueError(f"The sum of the priors should be 1; got {priors.sum()}.")
-        largest = float(pooled(moments).covariances().max())
-        if self.var_smoothing * largest < LEAST_VARIANCE:  # else smoothing drowns tiny columns
+        unit = _smoothing_unit(moments)
+        if self.var_smoothing * unit < LEAST_VARIANCE:  # else smoothing drowns tiny columns
             refuse_underflow(underflowed(moments))
         # If every column is constant, any variance gives the same answer: the priors.
-        self.epsilon_: float = self.var_smoothing * (largest or 1)
+        self.epsilon_: float = self.var_smoothing * (unit or 1)
         self.class_count_, self.class_prior_ = moments.weights, priors
         self.theta_: np.ndarray = moments.means
         self.var_: np.ndarray = moments.covariances() + self.epsilon_
@@ -93,3 +96,18 @@ class GaussianNB(NaiveBayes):
     def _check_state(self) -> None:
         k, d = len(self.classes_), self.n_features_in_
         self._require_shapes(theta_=(k, d), var_=(k, d), class_count_=(k,), class_prior_=(k,))
+
+
+def _smoothing_unit(moments: GroupMoments) -> float:
+    """Return the largest variance, passing over those, as of timestamps, that drown a signal."""
+    whole = pooled(moments)
+    variances = whole.covariances()[0]
+    unit = variances.max()
+    if variances.min() < _DROWNED * unit:
+        # The classes must explain much more of a column than they would of noise.
+        chance = (np.count_nonzero(moments.weights) - 1) / whole.weights[0]
+        unexplained = 1 - max(0.01, min(20 * chance, 0.5))
+        tells = moments.scatters.sum(axis=0) < unexplained * whole.scatters[0]
+        for variance in np.sort(variances[tells & (variances > LEAST_VARIANCE / _DROWNED)])[::-1]:
+            unit = variance if variance < _DROWNED * unit else unit
+    return float(unit)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from fastml.mixture import GaussianMixture
 from fastml.naive_bayes import GaussianNB
 
 MODELS = [GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis]
@@ -26,3 +27,24 @@ def test_smoothing_drowns_a_tiny_column_beside_an_ordinary_one():
     mixed = X * [1, 1e-200]
     alone = GaussianNB().fit(X[:, :1], y).predict_proba(X[:, :1])
     np.testing.assert_allclose(GaussianNB().fit(mixed, y).predict_proba(mixed), alone)
+
+
+@pytest.mark.parametrize("spread", [3e7, 3e16])
+def test_a_timestamp_drowns_no_signal(spread):
+    mixed = np.column_stack([X, spread * np.random.default_rng(1).random(60)])
+    expected = GaussianNB(var_smoothing=0).fit(mixed, y).predict_proba(mixed)
+    np.testing.assert_allclose(GaussianNB().fit(mixed, y).predict_proba(mixed), expected, atol=1e-7)
+
+
+def test_smoothing_still_drowns_a_column_of_rounding_noise():
+    mixed = np.column_stack([X, 1e-17 * np.random.default_rng(1).normal(size=60)])
+    assert GaussianNB().fit(mixed, y).epsilon_ == pytest.approx(1e-9 * X.var(axis=0).max())
+
+
+@pytest.mark.parametrize("form", ["full", "diag"])
+@pytest.mark.parametrize("scale", [1e-4, 1e-100])
+def test_a_mixture_of_tiny_columns_keeps_its_components(scale, form):
+    rows, model = X + 3 * y[:, None], GaussianMixture(3, covariance_type=form, random_state=0)
+    expected = model.fit(rows).predict_proba(rows)
+    found = model.fit(rows * scale).predict_proba(rows * scale)
+    np.testing.assert_allclose(found, expected, atol=1e-4)

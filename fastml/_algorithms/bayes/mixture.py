@@ -15,9 +15,11 @@ from fastml._algorithms.bayes.posterior import normalise
 from fastml._algorithms.kmeans.lloyd import lloyd
 from fastml._algorithms.kmeans.rows import Rows
 from fastml._algorithms.kmeans.seeding import plusplus, plusplus_rows
+from fastml._algorithms.linear.design import LEAST_VARIANCE
 from fastml._runtime.progress import Advance
 
 _NEGLIGIBLE = -40.0  # a responsibility of e ** -40 is below the rounding of the row's others
+_SMALL_REG = 1e-6
 _LEAST_WEIGHT = 1e-300  # keeps the logarithm of an empty component's weight finite
 
 
@@ -42,6 +44,17 @@ class Family(NamedTuple):
             covariances[:] = covariances.mean(axis=1, keepdims=True)
         identity = 1 if self.is_diagonal else np.eye(covariances.shape[1])
         return covariances + self.reg_covar * identity
+
+
+def regularisation(X: np.ndarray, weights: np.ndarray, reg_covar: float) -> float:
+    """Return what to add to each variance.
+
+    A `reg_covar` that was meant to be small, yet exceeds every column's variance, would merge all
+    components. It then counts in units of the largest variance.
+    """
+    largest = class_moments(X, np.zeros(len(X), np.int32), weights, 1).covariances().max()
+    is_drowned = largest < reg_covar <= _SMALL_REG and reg_covar * largest > LEAST_VARIANCE
+    return float(reg_covar * largest) if is_drowned else reg_covar
 
 
 class Run(NamedTuple):
