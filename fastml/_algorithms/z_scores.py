@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -11,16 +12,18 @@ from fastml._runtime.pool import run_blocks
 _PER_MEDIAN_GAP = 1 / NormalDist().inv_cdf(0.75)
 _PER_MEAN_GAP = np.sqrt(np.pi / 2)
 _CHUNK = 1 << 15  # values; stays in the cache
+_WIDE = 64
 
 
 def _by_chunks(X: np.ndarray, use: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
     """Return `use(columns)` for each chunk of rows, given as a transposed float64 copy."""
     height = max(_CHUNK // X.shape[1], 16)
+    order: Any = "C" if X.shape[1] < _WIDE else "K"  # NumPy is slow on short contiguous runs
 
     def task(start: int, stop: int) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
             chunks = (X[first : min(first + height, stop)] for first in range(start, stop, height))
-            return [use(np.array(chunk.T, np.float64, order="C")) for chunk in chunks]
+            return [use(np.array(chunk.T, np.float64, order=order)) for chunk in chunks]
 
     return [part for parts in run_blocks(task, len(X), item_ns=X.shape[1]) for part in parts]
 
@@ -53,16 +56,16 @@ def median_and_deviation(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     def describe(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         columns = np.array(X[:, start:stop].T, np.float64, order="C")
-        medians = _medians(columns)
+        medians = reordered_medians(columns)
         gaps = np.abs(np.subtract(columns, medians[:, None], out=columns), out=columns)
-        spreads = _PER_MEDIAN_GAP * _medians(gaps)
+        spreads = _PER_MEDIAN_GAP * reordered_medians(gaps)
         return medians, np.where(spreads > 0, spreads, _PER_MEAN_GAP * gaps.mean(axis=1))
 
     medians, spreads = zip(*run_blocks(describe, X.shape[1], item_ns=8 * len(X)), strict=True)
     return np.concatenate(medians), np.concatenate(spreads)
 
 
-def _medians(columns: np.ndarray) -> np.ndarray:
+def reordered_medians(columns: np.ndarray) -> np.ndarray:
     """Reorder each row to find its median. Unlike np.median, this selects with vectors."""
     middle = columns.shape[1] // 2
     columns.partition(middle, axis=1)

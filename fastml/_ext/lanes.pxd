@@ -1,26 +1,24 @@
-# The one definition of distance: from LANES rows at once to a point or to a box.
+# The one definition of distance: from `width` rows at once, 1 or LANES, to a point or to a box.
 #
 # Searches compare reduced distances, such as squares. Each is summed in float64, feature by
 # feature, so it has the same bits on every path and CPU. Rounding is monotone, so a box is never
-# farther than a point inside it.
+# farther than a point inside it, except by a hair under POWER.
 
 from cython cimport floating
 from libc.math cimport INFINITY, asin, fabs, pow, sqrt
 
 from fastml._ext.dispatch cimport inlined
+from fastml._ext.powers cimport Bits, add_power, whole_power
 
 cdef enum:
     LANES = 16
 
 cdef enum Term:  # what a feature's gap contributes
     SQUARE, MAGNITUDE, GREATEST, WHOLE_POWER, POWER
+    STEEP  # a power above 7, whose sums would soon leave float64: distances are not reduced
 
 cdef enum Finish:  # how a reduced distance becomes the distance
     ROOT, SAME, HALF, ARC
-
-cdef union Bits:  # non-negative floats are in the order of their bits
-    double value
-    long long order
 
 cdef struct Norm:
     Py_ssize_t n_features
@@ -37,9 +35,12 @@ cdef inline Norm norm_of(metric, Py_ssize_t n_features) except *:
     cdef double p = metric.p
     norm.n_features, norm.p, norm.finish, norm.periods = n_features, p, metric.finish, NULL
     norm.unit = metric.unit
-    norm.term = SQUARE if p == 2 else MAGNITUDE if p == 1 else GREATEST if p == INFINITY else POWER
-    if 3 <= p <= 7 and p == <int>p:
-        norm.term = WHOLE_POWER
+    if p > 7:
+        norm.term = GREATEST if p == INFINITY else STEEP
+    elif p == <int>p:
+        norm.term = SQUARE if p == 2 else MAGNITUDE if p == 1 else WHOLE_POWER
+    else:
+        norm.term = POWER
     if metric.periods is not None:
         periods = metric.periods
         norm.periods = &periods[0]
@@ -59,7 +60,7 @@ cdef inline double finished(const Norm* norm, double reduced) noexcept nogil:
         return lesser(reduced / 2, 2)
     if norm.finish == ARC:
         return 2 * asin(lesser(sqrt(reduced) / 2, 1))
-    if norm.finish == SAME or norm.term == MAGNITUDE or norm.term == GREATEST:
+    if norm.finish == SAME or norm.term in (MAGNITUDE, GREATEST, STEEP):
         return norm.unit * reduced
     return norm.unit * (sqrt(reduced) if norm.term == SQUARE else pow(reduced, 1 / norm.p))
 
@@ -106,30 +107,29 @@ cdef inline inlined finish_all(Norm norm, double* reduced, Py_ssize_t n) noexcep
             reduced[i] = finished(&norm, reduced[i])
 
 
-cdef inline double _whole_power(double x, int p) noexcept nogil:
-    """Return x ** p for p below 8. Unlike pow, it vectorises."""
-    return (x if p & 1 else 1) * (x * x if p & 2 else 1) * ((x * x) * (x * x) if p & 4 else 1)
-
-
 cdef inline inlined _sum_terms(
-    const Norm* norm, Term term, bint is_box, bint is_periodic, Py_ssize_t d,
+    const Norm* norm, Term term, bint is_box, bint is_periodic, Py_ssize_t d, Py_ssize_t width,
     const double* lanes, const floating* items, Py_ssize_t n_items, double* out,
 ) noexcept nogil:
-    cdef double[LANES] total
-    cdef double value, gap, start, end, period = 0
+    """Under STEEP, `out` holds the greatest gaps, and the others are taken as shares of those."""
+    cdef double[LANES] total, unit
+    cdef double value, gap, around, root, start, end, period = 0, p = norm.p
     cdef Py_ssize_t feature, lane
     for _ in range(n_items):
-        for lane in range(LANES):
+        for lane in range(width):
             total[lane] = 0
+            if term == STEEP:
+                unit[lane] = out[lane] if (out[lane] > 0) & (out[lane] < INFINITY) else 1
         for feature in range(d):
             start, end = items[feature], items[feature + d * is_box]
             if is_periodic:
                 period = norm.periods[feature]
-            for lane in range(LANES):
-                value = lanes[feature * LANES + lane]
+            for lane in range(width):
+                value = lanes[feature * width + lane]
                 gap = value - (lesser(greater(value, start), end) if is_box else start)
-                if is_periodic:
-                    gap = lesser(fabs(gap), period - greater(end - value, value - start))
+                if is_periodic:  # coordinates lie less than one and a half periods apart
+                    around = period - greater(end - value, value - start)
+                    gap = lesser(fabs(gap), greater(greater(around, fabs(gap) - period), 0))
                 if term == SQUARE:
                     total[lane] += gap * gap
                 elif term == MAGNITUDE:
@@ -137,36 +137,48 @@ cdef inline inlined _sum_terms(
                 elif term == GREATEST:
                     total[lane] = greater(total[lane], fabs(gap))
                 elif term == WHOLE_POWER:
-                    total[lane] += _whole_power(fabs(gap), <int>norm.p)
+                    total[lane] += whole_power(fabs(gap), <int>p)
+                elif term == POWER:
+                    add_power(&total[lane], fabs(gap), p)
                 else:
-                    total[lane] += pow(fabs(gap), norm.p)
-        for lane in range(LANES):
+                    add_power(&total[lane], fabs(gap) / unit[lane], p)
+        for lane in range(width):
+            if term == STEEP:
+                root = 0
+                add_power(&root, total[lane], 1 / p)
+                total[lane] = out[lane] * root
             out[lane] = total[lane]
         items += d + d * is_box
-        out += LANES
+        out += width
+
+
+cdef inline inlined _sum_any_terms(
+    const Norm* norm, bint is_box, bint is_periodic, Py_ssize_t width,
+    const double* lanes, const floating* items, Py_ssize_t n, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t d = norm.n_features
+    if norm.term == SQUARE:
+        _sum_terms(norm, SQUARE, is_box, is_periodic, d, width, lanes, items, n, out)
+    elif norm.term == MAGNITUDE:
+        _sum_terms(norm, MAGNITUDE, is_box, is_periodic, d, width, lanes, items, n, out)
+    elif norm.term == WHOLE_POWER:
+        _sum_terms(norm, WHOLE_POWER, is_box, is_periodic, d, width, lanes, items, n, out)
+    elif norm.term == POWER:
+        _sum_terms(norm, POWER, is_box, is_periodic, d, width, lanes, items, n, out)
+    else:
+        _sum_terms(norm, GREATEST, is_box, is_periodic, d, width, lanes, items, n, out)
+        if norm.term == STEEP and not is_box:  # for a box, the greatest gap is bound enough
+            _sum_terms(norm, STEEP, False, is_periodic, d, width, lanes, items, n, out)
 
 
 cdef inline inlined measure(
-    const Norm* norm, bint is_box,
+    const Norm* norm, bint is_box, Py_ssize_t width,
     const double* lanes, const floating* items, Py_ssize_t n, double* out,
 ) noexcept nogil:
-    """Set out[i * LANES + lane] to the reduced distance from the ith of n points or boxes."""
-    cdef Py_ssize_t d = norm.n_features
+    """Set out[i * width + lane] to the reduced distance from the ith of n points or boxes."""
     if norm.periods != NULL:
-        if norm.term == SQUARE:
-            _sum_terms(norm, SQUARE, is_box, True, d, lanes, items, n, out)
-        else:
-            _sum_terms(norm, norm.term, is_box, True, d, lanes, items, n, out)
-    elif norm.term == SQUARE:
-        if d == 3:
-            _sum_terms(norm, SQUARE, is_box, False, 3, lanes, items, n, out)
-        else:
-            _sum_terms(norm, SQUARE, is_box, False, d, lanes, items, n, out)
-    elif norm.term == MAGNITUDE:
-        _sum_terms(norm, MAGNITUDE, is_box, False, d, lanes, items, n, out)
-    elif norm.term == GREATEST:
-        _sum_terms(norm, GREATEST, is_box, False, d, lanes, items, n, out)
-    elif norm.term == WHOLE_POWER:
-        _sum_terms(norm, WHOLE_POWER, is_box, False, d, lanes, items, n, out)
+        _sum_any_terms(norm, is_box, True, width, lanes, items, n, out)
+    elif norm.term == SQUARE and norm.n_features == 3:
+        _sum_terms(norm, SQUARE, is_box, False, 3, width, lanes, items, n, out)
     else:
-        _sum_terms(norm, POWER, is_box, False, d, lanes, items, n, out)
+        _sum_any_terms(norm, is_box, False, width, lanes, items, n, out)

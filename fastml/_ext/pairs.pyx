@@ -19,7 +19,7 @@ cdef cloned _measure_block(
     while first < n_points:
         fill_lanes(points + first * d, n_points - first, d, lanes)
         for i in range(n_queries):
-            measure(norm, False, lanes, queries + i * d, 1, distances)
+            measure(norm, False, LANES, lanes, queries + i * d, 1, distances)
             if first + LANES <= n_points:
                 for lane in range(LANES):
                     out[i * stride + first + lane] = distances[lane]

@@ -34,20 +34,17 @@ cdef inline inlined clear(Entry* entries, Py_ssize_t n, int64_t last_row) noexce
             entries[i].distance[lane], entries[i].row[lane] = <int64_t>0x7FF << 52, last_row
 
 
-cdef inline inlined insert(
-    Entry* ranked, Py_ssize_t k, const double* distances, int64_t row
-) noexcept nogil:
-    """Insert one point among k sorted entries, dropping the last."""
-    cdef int64_t[LANES] new, moving, moving_row
+cdef inline inlined insert(Entry* ranked, Py_ssize_t k, const Entry* new) noexcept nogil:
+    """Insert one entry among k sorted ones, dropping the last."""
+    cdef int64_t[LANES] moving, moving_row
     cdef int64_t held, held_row, swaps, change, row_change
     cdef Py_ssize_t i, lane
-    memcpy(new, distances, sizeof(new))
     for lane in range(LANES):
-        moving[lane], moving_row[lane] = new[lane], row
+        moving[lane], moving_row[lane] = new.distance[lane], new.row[lane]
     for i in range(k):
         for lane in range(LANES):
             held, held_row = ranked[i].distance[lane], ranked[i].row[lane]
-            swaps = _precedes(new[lane], row, held, held_row)
+            swaps = _precedes(new.distance[lane], new.row[lane], held, held_row)
             change = (held ^ moving[lane]) & swaps
             row_change = (held_row ^ moving_row[lane]) & swaps
             ranked[i].distance[lane], ranked[i].row[lane] = held ^ change, held_row ^ row_change

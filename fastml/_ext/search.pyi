@@ -6,7 +6,13 @@ PACKET: int
 
 class Searcher:
     def __init__(
-        self, index: Any, checkpoint: Any, k: int = 0, eps: float = 0, packet: int = ...
+        self,
+        index: Any,
+        checkpoint: Any,
+        k: int = 0,
+        eps: float = 0,
+        packet: int = ...,
+        shortlists: bool = False,
     ) -> None: ...
     def nearest(
         self,
@@ -25,4 +31,5 @@ class Searcher:
         neighbors: np.ndarray | None = None,
     ) -> int: ...
 
+def can_shortlist(index: Any, k: int) -> bool: ...
 def reduced_radii(metric: Any, radii: np.ndarray) -> np.ndarray: ...

@@ -2,6 +2,7 @@
 
 The packet enters a node if any lane might gain from it, nearest box first by the lanes' vote, so
 each branch is paid for once and all arithmetic is vectorised. A scan is a tree of one leaf.
+Queries that lie far apart travel alone, through the same code compiled for a width of one lane.
 """
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
@@ -12,12 +13,14 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fastml._ext.dispatch cimport cloned, inlined, prefetch, trailing_zeros
+from fastml._ext.heap cimport heap_sort, offer
 from fastml._ext.lanes cimport (
-    ARC, GREATEST, LANES, POWER, ROOT, Norm,
+    ARC, GREATEST, LANES, POWER, ROOT, STEEP, Norm,
     fill_lanes, finish_all, finished, greater, lesser, measure, norm_of, on_cache_line,
     reduced_radius,
 )
 from fastml._ext.ranks cimport Entry, clear, insert, merge, set_entry
+from fastml._ext.shortlist cimport MOST_POINTS, TILE, Key, Keys, narrow, shortlist
 
 import numpy as np
 
@@ -28,12 +31,13 @@ cdef enum:
     FEWEST_WHOLE = 512  # smaller nodes are not worth trying to count at once
     NODE_WORK = 12  # a branch takes about as long as this many points
     PAUSE_TERMS = 1 << 26  # coordinates measured between two looks for Ctrl-C
-    PAUSE_POWERS = 1 << 18  # the same, where each needs pow
+    PAUSE_POWERS = 1 << 20  # the same, where each is raised to any power
+    SPARE = 2  # points on a shortlist beyond the k wanted
 
 PACKET = LANES
 
 cdef enum Goal:
-    INSERT, MERGE  # the k nearest
+    INSERT, MERGE, HEAP  # the k nearest: few, many, or for a lone query
     COUNT, COLLECT  # all within a radius
 
 cdef struct Node:
@@ -56,37 +60,44 @@ cdef struct Search:
     bint is_stopped
     # The present packet.
     double* lanes
-    double* reaches  # from each lane to the far side of a box
+    double* reaches  # from each lane to a place of its own, such as the far side of a box
     const double* zeros
     double[LANES] limit  # the greatest reduced distance still wanted
     Py_ssize_t[LANES] place  # in the output; the count so far under COUNT
     Entry* ranked
     Entry* pending  # under MERGE, up to half as many as are ranked
     Py_ssize_t n_ranked, n_pending
+    # For shortlists: rows less the origin, in float32.
+    const double* origin
+    float* narrow_points
+    float* narrow_queries
+    float* narrow_lanes
 
 
-cdef inline bint _any_within(const double* distances, const double* limit) noexcept nogil:
+cdef inline bint _any_within(
+    const double* distances, Py_ssize_t width, const double* limit
+) noexcept nogil:
     cdef int64_t found = 0
     cdef Py_ssize_t lane
-    for lane in range(LANES):
+    for lane in range(width):
         found |= distances[lane] <= limit[lane]
     return found != 0
 
 
 cdef inline inlined _mark_wanted(
-    const double* distances, Py_ssize_t n, const double* limit, uint64_t* wanted
+    const double* distances, Py_ssize_t n, Py_ssize_t width, const double* limit, uint64_t* wanted
 ) noexcept nogil:
     """Set bit i if any lane wants the ith of n points. The lanes are combined only once."""
     cdef uint64_t[LANES] marks
     cdef uint64_t bit = 1, union = 0
     cdef Py_ssize_t i, lane
-    for lane in range(LANES):
+    for lane in range(width):
         marks[lane] = 0
     for i in range(n):
-        for lane in range(LANES):
-            marks[lane] |= bit & -<uint64_t>(distances[i * LANES + lane] <= limit[lane])
+        for lane in range(width):
+            marks[lane] |= bit & -<uint64_t>(distances[i * width + lane] <= limit[lane])
         bit <<= 1
-    for lane in range(LANES):
+    for lane in range(width):
         union |= marks[lane]
     wanted[0] = union
 
@@ -100,21 +111,27 @@ cdef cloned _merge_pending(Search* s) noexcept nogil:
     s.n_pending = 0
 
 
-cdef inline inlined _keep(Search* s, const double* distances, Py_ssize_t row) noexcept nogil:
+cdef inline inlined _keep(
+    Search* s, Py_ssize_t width, const double* distances, Py_ssize_t row
+) noexcept nogil:
     """Give one point to the lanes that want it."""
     cdef Py_ssize_t lane
-    if s.goal == INSERT:
-        insert(s.ranked, s.k, distances, row)
-    elif s.goal == MERGE:
+    cdef Entry entry
+    if width == 1 and s.goal == HEAP:
+        offer(s.distances + s.place[0], s.neighbors + s.place[0], s.k, distances[0], row)
+    elif width > 1 and s.goal == INSERT:
+        set_entry(&entry, distances, row)
+        insert(s.ranked, s.k, &entry)
+    elif width > 1 and s.goal == MERGE:
         set_entry(s.pending + s.n_pending, distances, row)
         s.n_pending += 1
         if 2 * s.n_pending == s.n_ranked:
             _merge_pending(s)
     elif s.goal == COUNT:
-        for lane in range(LANES):
+        for lane in range(width):
             s.place[lane] += distances[lane] <= s.limit[lane]
     else:
-        for lane in range(LANES):
+        for lane in range(width):
             if distances[lane] <= s.limit[lane]:
                 s.neighbors[s.place[lane]] = row
                 s.distances[s.place[lane]] = finished(&s.norm, distances[lane])
@@ -123,7 +140,7 @@ cdef inline inlined _keep(Search* s, const double* distances, Py_ssize_t row) no
 
 cdef void _pause(Search* s) noexcept with gil:
     """Look for Ctrl-C, as one packet may take seconds. A stopped packet wants no more points."""
-    s.until_pause = PAUSE_POWERS if s.norm.term == POWER else PAUSE_TERMS
+    s.until_pause = PAUSE_POWERS if s.norm.term >= POWER else PAUSE_TERMS
     try:
         PyErr_CheckSignals()
         (<object>s.checkpoint)()
@@ -135,22 +152,28 @@ cdef void _pause(Search* s) noexcept with gil:
 
 
 cdef inline inlined _scan(
-    Search* s, const floating* points, Py_ssize_t start, Py_ssize_t stop
+    Search* s, Py_ssize_t width, const floating* points, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef double[(BATCH + 1) * LANES] room
     cdef double* distances = on_cache_line(room)
     cdef uint64_t wanted
-    cdef Py_ssize_t i, n
+    cdef Py_ssize_t i, n, row
     s.work += stop - start
+    if width == 1 and s.rows != NULL:
+        prefetch(s.rows + start)
+        prefetch(s.rows + stop - 1)
     while start < stop:
         n = min(stop - start, <Py_ssize_t>BATCH)
-        measure(&s.norm, False, s.lanes, points + start * s.norm.n_features, n, distances)
-        _mark_wanted(distances, n, s.limit, &wanted)
+        measure(&s.norm, False, width, s.lanes, points + start * s.norm.n_features, n, distances)
+        _mark_wanted(distances, n, width, s.limit, &wanted)
         while wanted:
             i = trailing_zeros(wanted)
             wanted &= wanted - 1
-            _keep(s, distances + i * LANES, start + i if s.rows == NULL else s.rows[start + i])
-        if s.k:
+            row = start + i if s.rows == NULL else s.rows[start + i]
+            _keep(s, width, distances + i * width, row)
+        if s.k and width == 1:
+            s.limit[0] = s.distances[s.place[0]]
+        elif s.k:
             memcpy(s.limit, s.ranked[s.k - 1].distance, sizeof(s.limit))
         start += n
         s.until_pause -= n * s.norm.n_features
@@ -168,24 +191,26 @@ cdef inline bint _is_point(const floating* box, Py_ssize_t d) noexcept nogil:
     return True
 
 
-cdef bint _count_whole(Search* s, Node node, const floating* box) noexcept nogil:
+cdef bint _count_whole(Search* s, Py_ssize_t width, Node node, const floating* box) noexcept nogil:
     """Count a large node's points at once, if each lane wants all of them or none."""
     cdef double[LANES] near, far
     cdef Py_ssize_t i, feature, lane, d = s.norm.n_features
     for feature in range(d):
-        for i in range(feature * LANES, (feature + 1) * LANES):
+        for i in range(feature * width, (feature + 1) * width):
             s.reaches[i] = greater(s.lanes[i] - box[feature], box[d + feature] - s.lanes[i])
-    measure(&s.norm, True, s.lanes, box, 1, near)
-    measure(&s.norm, False, s.reaches, s.zeros, 1, far)
-    for lane in range(LANES):
+    measure(&s.norm, True, width, s.lanes, box, 1, near)
+    measure(&s.norm, False, width, s.reaches, s.zeros, 1, far)
+    for lane in range(width):
         if near[lane] <= s.limit[lane] < far[lane]:
             return False
-    for lane in range(LANES):
+    for lane in range(width):
         s.place[lane] += (node.stop - node.start) * (far[lane] <= s.limit[lane])
     return True
 
 
-cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noexcept nogil:
+cdef inline inlined _walk(
+    Search* s, Py_ssize_t width, const floating* points, const floating* boxes
+) noexcept nogil:
     """Show the packet every point that it may want."""
     cdef int32_t[STACK] waiting
     cdef double[STACK][LANES] waiting_gaps
@@ -193,32 +218,35 @@ cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noex
     cdef Py_ssize_t lane, stop, node = 0, n_waiting = 0, d = s.norm.n_features
     cdef int64_t votes, wants_left, wants_right
     cdef double left, right
+    cdef bint is_large
     cdef Node here = Node(0, s.n_points, 0)
     while True:
         if s.nodes != NULL:
             here = s.nodes[node]
-        if here.stop - here.start >= s.fewest_whole and _count_whole(s, here, boxes + 2 * d * node):
+        is_large = here.stop - here.start >= s.fewest_whole
+        if is_large and _count_whole(s, width, here, boxes + 2 * d * node):
             s.work += NODE_WORK
         elif here.right:
             s.work += NODE_WORK
-            measure(&s.norm, True, s.lanes, boxes + 2 * d * (node + 1), 1, left_gaps)
-            measure(&s.norm, True, s.lanes, boxes + 2 * d * here.right, 1, right_gaps)
+            prefetch(s.nodes + here.right)
+            measure(&s.norm, True, width, s.lanes, boxes + 2 * d * (node + 1), 1, left_gaps)
+            measure(&s.norm, True, width, s.lanes, boxes + 2 * d * here.right, 1, right_gaps)
             # Four tallies, a byte each, share one sum across the lanes.
             votes = 0
-            for lane in range(LANES):
+            for lane in range(width):
                 left, right = left_gaps[lane] * s.slack, right_gaps[lane] * s.slack
                 wants_left, wants_right = left <= s.limit[lane], right <= s.limit[lane]
                 votes += wants_left | wants_right << 8
                 votes += (wants_left & (left <= right)) << 16 | (wants_right & (right < left)) << 24
             if votes >> 24 > (votes >> 16 & 255):
                 waiting[n_waiting], node = node + 1, here.right
-                for lane in range(LANES):
+                for lane in range(width):
                     waiting_gaps[n_waiting][lane] = left_gaps[lane] * s.slack
                 n_waiting += votes & 255 != 0
                 continue
             if votes:
                 waiting[n_waiting], node = here.right, node + 1
-                for lane in range(LANES):
+                for lane in range(width):
                     waiting_gaps[n_waiting][lane] = right_gaps[lane] * s.slack
                 n_waiting += votes >> 8 & 255 != 0
                 continue
@@ -227,14 +255,56 @@ cdef cloned _walk(Search* s, const floating* points, const floating* boxes) noex
             if s.k and stop - here.start > max(s.k, BATCH) and boxes != NULL:
                 if _is_point(boxes + 2 * d * node, d):
                     stop = here.start + s.k  # identical points, lowest rows first
-            _scan(s, points, here.start, stop)
+            _scan(s, width, points, here.start, stop)
         while True:
             if n_waiting == 0:
                 return
             n_waiting -= 1
-            if _any_within(waiting_gaps[n_waiting], s.limit):
+            if _any_within(waiting_gaps[n_waiting], width, s.limit):
                 break
         node = waiting[n_waiting]
+
+
+cdef cloned _walk_packet(Search* s, const floating* points, const floating* boxes) noexcept nogil:
+    _walk(s, LANES, points, boxes)
+
+
+cdef void _walk_alone(Search* s, const floating* points, const floating* boxes) noexcept nogil:
+    _walk(s, 1, points, boxes)
+
+
+cdef cloned _try_shortlist(
+    Search* s, const floating* points, const double* queries, Py_ssize_t n, bint* is_sure
+) noexcept nogil:
+    """Rank each lane's shortlist, and tell whether all other points are surely farther."""
+    cdef Keys[MOST_INSERTED + SPARE + 1] least
+    cdef double[LANES] distances
+    cdef Entry entry
+    cdef Key others
+    cdef Py_ssize_t i, lane, feature, d = s.norm.n_features
+    cdef float* lanes = s.narrow_lanes
+    is_sure[0] = True
+    narrow(queries, n, d, s.origin, s.narrow_queries, is_sure)
+    for lane in range(LANES):
+        for feature in range(d + 1):
+            lanes[feature * LANES + lane] = s.narrow_queries[min(lane, n - 1) * (d + 1) + feature]
+    if not is_sure[0]:
+        return
+    shortlist(lanes, s.narrow_points, s.n_points, d, least, s.k + SPARE + 1)
+    for i in range(s.k + SPARE):
+        for lane in range(LANES):
+            entry.row[lane] = least[i][lane] & MOST_POINTS - 1
+            for feature in range(d):
+                s.reaches[feature * LANES + lane] = (
+                    s.lanes[feature * LANES + lane] - points[entry.row[lane] * d + feature]
+                )
+        measure(&s.norm, False, LANES, s.reaches, s.zeros, 1, distances)
+        memcpy(entry.distance, distances, sizeof(distances))
+        insert(s.ranked, s.k, &entry)
+    memcpy(distances, s.ranked[s.k - 1].distance, sizeof(distances))
+    for lane in range(n):
+        others.order = least[s.k + SPARE][lane] & -MOST_POINTS
+        is_sure[0] &= distances[lane] < others.value
 
 
 cdef cloned _begin_nearest(Search* s, const int32_t* slots, Py_ssize_t n) noexcept nogil:
@@ -246,11 +316,20 @@ cdef cloned _begin_nearest(Search* s, const int32_t* slots, Py_ssize_t n) noexce
         for j in range(0, s.k + 7, 8):
             prefetch(s.distances + s.place[lane] + min(j, s.k - 1))
             prefetch(s.neighbors + s.place[lane] + min(j, s.k - 1))
+    if s.goal == HEAP:
+        for j in range(s.place[0], s.place[0] + s.k):
+            s.distances[j], s.neighbors[j] = INFINITY, s.n_points - 1
 
 
 cdef cloned _end_nearest(Search* s, Py_ssize_t n) noexcept nogil:
     cdef double[LANES] distances
     cdef Py_ssize_t lane, j
+    if s.goal == HEAP:
+        heap_sort(s.distances + s.place[0], s.neighbors + s.place[0], s.k)
+        finish_all(s.norm, s.distances + s.place[0], s.k)
+        return
+    if s.n_pending:
+        _merge_pending(s)
     for j in range(s.k):
         memcpy(distances, s.ranked[j].distance, sizeof(distances))
         finish_all(s.norm, distances, LANES)
@@ -262,8 +341,9 @@ cdef cloned _end_nearest(Search* s, Py_ssize_t n) noexcept nogil:
 cdef class Searcher:
     """One thread's search of a dense Index, for the k nearest rows or, if k is 0, by radius.
 
-    Each method takes `slots`, the place of each query in the answer, and sends `packet` queries
-    together. It returns its work: about how many times a packet was measured against a point.
+    Each method takes `slots`, the place of each query in the answer, and returns its work: about
+    how many times a packet was measured against a point. A `packet` of 1 sends each query alone.
+    `shortlists` may be asked for where `can_shortlist`.
     """
 
     cdef Search s
@@ -271,42 +351,96 @@ cdef class Searcher:
     cdef const void* boxes
     cdef bint is_single
     cdef Py_ssize_t packet
-    cdef object owners
-    cdef list errors
+    cdef Py_ssize_t credit  # shortlists are tried while this is positive; ties spoil them
+    cdef list owners, errors
 
-    def __init__(self, index, checkpoint, Py_ssize_t k=0, double eps=0, Py_ssize_t packet=LANES):
+    def __init__(
+        self, index, checkpoint, Py_ssize_t k=0, double eps=0, Py_ssize_t packet=LANES,
+        bint shortlists=False,
+    ):
         cdef Search* s = &self.s
-        cdef Py_ssize_t n_features = index.points.shape[1]
-        s.norm, s.n_points, s.k = norm_of(index.metric, n_features), len(index.points), k
-        is_power = s.norm.finish == ROOT and s.norm.term != GREATEST
+        cdef Py_ssize_t d
+        s.n_points, d = index.points.shape
+        s.norm, s.k = norm_of(index.metric, d), k
+        is_power = s.norm.finish == ROOT and s.norm.term not in (GREATEST, STEEP)
         # Between antipodes, no slack in the chord is safe for the arc.
         s.slack = 1 if s.norm.finish == ARC else pow(1 + eps, s.norm.p if is_power else 1)
-        s.slack = lesser(s.slack, 1e300)
+        s.slack = lesser(s.slack, 1e300) * (1 - 1e-11 if s.norm.term == POWER else 1)
         s.nodes, s.rows = <const Node*>_address(index.nodes), <const int32_t*>_address(index.rows)
         self.points, self.boxes = _address(index.points), _address(index.boxes)
         self.is_single, self.packet = index.points.itemsize == 4, packet
-
-        s.n_ranked = k if k <= MOST_INSERTED else 1 << int(k - 1).bit_length()
-        scratch = np.zeros((1 + n_features + (3 * s.n_ranked or 2 * n_features)) * LANES)
-        s.lanes = on_cache_line(<double*>_address(scratch))
-        s.ranked = <Entry*>(s.lanes + n_features * LANES)
-        s.pending = s.ranked + s.n_ranked
-        s.reaches, s.zeros = s.lanes + n_features * LANES, s.lanes + 2 * n_features * LANES
-        s.fewest_whole = s.n_points + 1
-        self.owners, self.errors = (index, checkpoint, scratch), []
+        self.owners, self.errors = [index, checkpoint], []
         s.checkpoint = <void*>checkpoint
         s.errors, s.until_pause = <void*>self.errors, PAUSE_POWERS
+        s.fewest_whole = s.n_points + 1
+        if packet == 1 and k:
+            return
+
+        s.n_ranked = k if k <= MOST_INSERTED else 1 << int(k - 1).bit_length()
+        s.lanes = self._room((2 * d + 3 * s.n_ranked) * LANES + d)
+        s.reaches = s.lanes + d * LANES
+        s.ranked = <Entry*>(s.reaches + d * LANES)
+        s.pending = s.ranked + s.n_ranked
+        s.zeros = s.reaches + (d + 3 * s.n_ranked) * LANES
+        if shortlists:
+            self._narrow_points(d)
+
+    cdef double* _room(self, Py_ssize_t size) except NULL:
+        """Return zeros that last as long as the searcher."""
+        self.owners.append(np.zeros(size + LANES))
+        return on_cache_line(<double*>_address(self.owners[len(self.owners) - 1]))
+
+    cdef int _narrow_points(self, Py_ssize_t d) except -1:
+        cdef Search* s = &self.s
+        cdef double* origin = self._room(d)
+        cdef bint fits = True
+        cdef Py_ssize_t feature, spare
+        s.narrow_lanes = <float*>self._room((2 * LANES + s.n_points + TILE) * (d + 1) // 2)
+        s.origin, s.narrow_queries = origin, s.narrow_lanes + LANES * (d + 1)
+        s.narrow_points = s.narrow_queries + LANES * (d + 1)
+        if self.is_single:
+            for feature in range(d):
+                origin[feature] = (<const float*>self.points)[feature]
+            narrow(<const float*>self.points, s.n_points, d, origin, s.narrow_points, &fits)
+        else:
+            memcpy(origin, self.points, d * sizeof(double))
+            narrow(<const double*>self.points, s.n_points, d, origin, s.narrow_points, &fits)
+        for spare in range(s.n_points, s.n_points + TILE - 1):
+            s.narrow_points[spare * (d + 1) + d] = INFINITY
+        self.credit = 2 * fits
+        return 0
+
+    cdef bint _shortlist(self, const double* queries, Py_ssize_t n) noexcept nogil:
+        cdef bint is_sure
+        if self.is_single:
+            _try_shortlist(&self.s, <const float*>self.points, queries, n, &is_sure)
+        else:
+            _try_shortlist(&self.s, <const double*>self.points, queries, n, &is_sure)
+        self.credit += 1 if is_sure else -1
+        if not is_sure:
+            clear(self.s.ranked, self.s.n_ranked, self.s.n_points - 1)
+        return is_sure
 
     cdef int _run(self, const double* queries, Py_ssize_t n) except -1 nogil:
+        cdef Search* s = &self.s
         cdef Py_ssize_t lane
-        fill_lanes(queries, n, self.s.norm.n_features, self.s.lanes)
-        for lane in range(n, LANES):
-            self.s.limit[lane] = -1
-        if self.is_single:
-            _walk(&self.s, <const float*>self.points, <const float*>self.boxes)
+        if self.packet == 1:
+            s.lanes = <double*>queries
+            if self.is_single:
+                _walk_alone(s, <const float*>self.points, <const float*>self.boxes)
+            else:
+                _walk_alone(s, <const double*>self.points, <const double*>self.boxes)
         else:
-            _walk(&self.s, <const double*>self.points, <const double*>self.boxes)
-        if self.s.is_stopped:
+            fill_lanes(queries, n, s.norm.n_features, s.lanes)
+            if self.credit and self._shortlist(queries, n):
+                return 0
+            for lane in range(n, LANES):
+                s.limit[lane] = -1
+            if self.is_single:
+                _walk_packet(s, <const float*>self.points, <const float*>self.boxes)
+            else:
+                _walk_packet(s, <const double*>self.points, <const double*>self.boxes)
+        if s.is_stopped:
             with gil:
                 raise self.errors[0]
         return 0
@@ -318,15 +452,13 @@ cdef class Searcher:
         """Write each query's k nearest rows, nearest first."""
         cdef Search* s = &self.s
         cdef Py_ssize_t size, first = 0
-        s.goal, s.work = INSERT if s.k <= MOST_INSERTED else MERGE, 0
-        s.distances, s.neighbors = &distances[0, 0], &neighbors[0, 0]
+        s.goal = HEAP if self.packet == 1 else INSERT if s.k <= MOST_INSERTED else MERGE
+        s.distances, s.neighbors, s.work = &distances[0, 0], &neighbors[0, 0], 0
         with nogil:
             while first < queries.shape[0]:
                 size = min(self.packet, queries.shape[0] - first)
                 _begin_nearest(s, &slots[first], size)
                 self._run(&queries[first, 0], size)
-                if s.n_pending:
-                    _merge_pending(s)
                 _end_nearest(s, size)
                 first += size
         return s.work
@@ -340,7 +472,8 @@ cdef class Searcher:
         cdef Py_ssize_t lane, size, first = 0
         cdef double radius = -1, limit = -1
         s.goal, s.work = COUNT if neighbors is None else COLLECT, 0
-        counts_nodes = s.goal == COUNT and s.nodes != NULL and s.norm.periods == NULL
+        is_monotone = s.norm.periods == NULL and s.norm.term < POWER
+        counts_nodes = s.goal == COUNT and s.nodes != NULL and is_monotone
         s.fewest_whole = FEWEST_WHOLE if counts_nodes else s.n_points + 1
         s.distances, s.neighbors = <double*>_address(distances), <Py_ssize_t*>_address(neighbors)
         with nogil:
@@ -356,6 +489,16 @@ cdef class Searcher:
                     places[slots[first + lane]] = s.place[lane]
                 first += size
         return s.work
+
+
+def can_shortlist(index, Py_ssize_t k):
+    """Return whether a search for the k nearest can be spared most of its exact distances."""
+    cdef Py_ssize_t n_points, d
+    n_points, d = index.points.shape
+    if index.nodes is not None or index.metric.p != 2 or index.metric.periods is not None:
+        return False
+    fewest = (k + SPARE) * min(4 + d // 8, 16)  # each lane gathers its own points, which is slow
+    return k <= MOST_INSERTED and fewest <= n_points <= min(MOST_POINTS, 2**21 // d)
 
 
 def reduced_radii(metric, const double[:] radii):

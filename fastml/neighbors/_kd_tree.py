@@ -7,6 +7,7 @@ import numpy as np
 from fastml._algorithms.neighbors import Metric, build_index, count_within, nearest, within
 from fastml._algorithms.neighbors.density import LOG_KERNELS, log_kernel_sums, log_kernel_volume
 from fastml._algorithms.neighbors.index import in_row_order
+from fastml._algorithms.neighbors.queries import count_pairs
 from fastml._protocol.distances import BOXSIZE, METRIC, METRIC_NAMES, check_metric
 from fastml._protocol.inputs import FLOATS, check_matrix
 from fastml._protocol.parameters import POSITIVE, one_of, real
@@ -92,7 +93,7 @@ class KDTree(Stored):
 
     def _check_queries(self, X: Any) -> tuple[np.ndarray, tuple[int, ...]]:
         """Return the queries as a matrix, and the shape in which they were given."""
-        shape = np.shape(X)
+        shape = X.shape if hasattr(X, "shape") else np.shape(X)
         queries = check_matrix(np.reshape(X, (-1, shape[-1])) if len(shape) > 2 else X, "X")
         if queries.shape[1] != self._n_features_:
             raise ValueError(
@@ -138,8 +139,9 @@ class KDTree(Stored):
         if k > (n_rows := len(self._index_.points)):
             raise ValueError(f"k must be at most the number of rows, {n_rows}; got {k}.")
         queries, shape = self._check_queries(X)
-        found = nearest(self._index_, queries, int(k), eps=eps)
-        distances, rows = (part.reshape(*shape, k) for part in found)
+        distances, rows = nearest(self._index_, queries, int(k), eps=eps)
+        if len(shape) > 1:
+            distances, rows = distances.reshape(*shape, k), rows.reshape(*shape, k)
         return (distances, rows) if return_distance else rows
 
     def query_radius(
@@ -227,10 +229,7 @@ class KDTree(Stored):
     def two_point_correlation(self, X: Any, r: Any, dualtree: bool = False) -> np.ndarray:
         """Return, for each radius in r, how many pairs of a query and a row lie within it."""
         queries, _ = self._check_queries(X)
-        radii = check_radius(r, np.size(r), "r")
-        return np.array(
-            [count_within(self._index_, queries, each).sum() for each in radii], np.intp
-        )
+        return count_pairs(self._index_, queries, check_radius(r, np.size(r), "r"))
 
     def _check_state(self) -> None:
         n_rows = check_index(self._index_, self._n_features_)

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import log_softmax
 
 from fastml._algorithms.neighbors import Index, Metric, build_index, distances_to, nearest
-from fastml._algorithms.neighbors.centroids import class_means, class_medians, squared_residuals
+from fastml._algorithms.neighbors.centroids import class_means, class_medians, pooled_deviations
 from fastml._protocol.ecosystem import ClassifierMixin, Tags, available_if
 from fastml._protocol.estimator import Estimator, fitted, fitting, warn
 from fastml._protocol.inputs import check_features, check_matrix, check_vector
@@ -75,13 +75,13 @@ class NearestCentroid(ClassifierMixin, Estimator):
         """Find the centre of each class."""
         X = check_features(self, X, reset=True, accept_sparse=True)
         self.classes_, codes = check_labels(y, n_rows := X.shape[0])
-        if (n_classes := len(self.classes_)) < 2:
+        if len(self.classes_) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class.")
         sizes = np.bincount(codes)
         self.class_prior_ = self._check_priors(sizes)
         means = class_means(X, codes, sizes)
         centroids = means if self.metric == "euclidean" else class_medians(X, codes, sizes)
-        spread = np.sqrt(squared_residuals(X, codes, centroids) / max(n_rows - n_classes, 1))
+        spread = pooled_deviations(X, codes, centroids, means)
         if not spread.any() and not np.ptp(centroids, axis=0).any():
             raise ValueError(
                 "All features have zero variance, so no class can be told from another."

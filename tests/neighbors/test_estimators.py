@@ -181,5 +181,13 @@ def test_a_constant_column_does_not_sway_the_centroids_probabilities(convert):
     )
 
 
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("units", [1e-170, 1e170, np.array([1e-200, 1, 1e200])])
+def test_the_centroids_probabilities_do_not_depend_on_the_units(units, convert):
+    model = ours.NearestCentroid().fit(convert(X * units), LABELS)
+    expected = theirs.NearestCentroid().fit(X, LABELS).predict_proba(X)
+    assert_allclose(model.predict_proba(convert(X * units)), expected)
+
+
 def test_a_narrow_integer_count_does_not_wrap():
     assert ours.KNeighborsTransformer(n_neighbors=np.uint8(255)).fit_transform(X).nnz == 256 * 300

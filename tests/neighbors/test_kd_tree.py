@@ -92,7 +92,9 @@ def test_the_log_density_far_from_all_rows_does_not_underflow():
     assert_allclose(found, -5000 - np.log(2 * np.pi) / 2)
 
 
-def test_two_point_correlation_counts_pairs():
+@pytest.mark.parametrize("listed", [0, 10**6])
+def test_two_point_correlation_counts_pairs(listed, monkeypatch):
+    monkeypatch.setattr("fastml._algorithms.neighbors.queries._LISTED_PER_COUNT", listed)
     radii = np.array([1.0, 0, 0.3, np.inf])
     expected = (MATRIX.ravel() <= radii[:, None]).sum(axis=1)
     assert_array_equal(KDTree(X).two_point_correlation(QUERIES, radii), expected)
@@ -147,7 +149,7 @@ def test_damaged_nodes_are_noticed(column, value):
 
 
 def test_a_signal_stops_a_slow_search_within_its_packet():
-    data = np.random.default_rng(0).normal(size=(40_000, 50))
+    data = np.random.default_rng(0).normal(size=(40_000, 150))
     searcher, counts = Searcher(KDTree(data, p=0.5)._index_, checkpoint), np.zeros(1, np.intp)
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     query = data[:1], np.zeros(1, np.int32), np.full(1, 2500.0), counts

@@ -15,6 +15,7 @@ from fastml._algorithms.neighbors import (
     count_within,
     distances_to,
     nearest,
+    walk,
     within,
 )
 from fastml._algorithms.neighbors.tree import is_well_formed
@@ -63,6 +64,7 @@ def test_tree_and_scan_give_the_defined_neighbours_ties_included(
     radii = expected[0][:, -1]
     for index in build_index(X, metric, leaf_size=leaf_size, tree=True), Index(metric, X):
         assert_array_equal(distances_to(index, queries), matrix)
+        assert_found(nearest(index, queries[:1], k), [part[:1] for part in expected])
         for held in queries, sparse.csr_array(queries):
             assert_found(nearest(index, held, k), expected)
             assert_within(within(index, held, radii, sort=True), matrix, radii)
@@ -190,17 +192,67 @@ def test_a_wild_row_leaves_the_others_their_neighbours(convert):
 
 
 @pytest.mark.parametrize(("p", "scale", "offset"), [(50.0, 1, 1.7e9), (2.0, 2.0**-600, [0, 0, 1])])
-def test_the_unit_follows_the_gaps_and_not_the_offset(p, scale, offset):
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_the_unit_follows_the_gaps_and_not_the_offset(p, scale, offset, convert):
     X = np.random.default_rng(0).integers(1000, size=(100, 3)) * [1.0, 1, 0]
-    moved = scale * X + offset
+    moved = convert(scale * X + offset)
     found = nearest(build_index(moved, Metric(p=p)), moved, 3)
     assert_array_equal(found.rows, reference.k_nearest(reference.minkowski(X, X, p), 3)[1])
 
 
-def test_a_high_power_does_not_overflow():
-    X = np.random.default_rng(0).normal(size=(50, 3))
-    found = nearest(build_index(2.0**30 * X, Metric(p=40.0)), 2.0**30 * X, 3)
-    assert_array_equal(found.rows, reference.k_nearest(reference.minkowski(X, X, 40), 3)[1])
+@pytest.mark.parametrize("p", [0.3, 1.5, 6.9, 7.5, 300.0, 1e9])
+@pytest.mark.parametrize(
+    ("convert", "tree"), [(np.asarray, True), (np.asarray, False), (sparse.csr_array, False)]
+)
+def test_any_power_keeps_its_digits_over_many_decades(p, convert, tree):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3)) * 10.0 ** rng.integers(-9, 9, (200, 1))
+    gaps = abs(X[:, None] - X)
+    peaks = gaps.max(axis=2)
+    matrix = peaks * np.linalg.norm(gaps / np.maximum(peaks, 1e-99)[..., None], p, axis=2)
+    index = build_index(convert(X), Metric(p=p), leaf_size=4, tree=tree)
+    measured = distances_to(index, convert(X))
+    assert_allclose(measured, matrix, rtol=1e-11)
+    expected = reference.k_nearest(measured, 4)
+    assert_found(nearest(index, convert(X), 4), expected)
+    assert_within(
+        within(index, convert(X), expected[0][:, 3], sort=True), measured, expected[0][:, 3]
+    )
+
+
+@pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
+@pytest.mark.parametrize("p", [2, 300])
+def test_a_periodic_box_may_be_of_any_size(scale, p):
+    X = np.random.default_rng(0).uniform(-2, 2, (300, 3))
+    distances, rows = KDTree(X, p=p, boxsize=1.5).query(X, 3)
+    found = KDTree(scale * X, p=p, boxsize=scale * 1.5).query(scale * X, 3)
+    assert_found(found, (scale * distances, rows))
+
+
+@pytest.mark.parametrize("scale", [1e-20, 2.0**-600])
+def test_rows_around_the_corner_of_a_vast_box_keep_their_digits(scale):
+    X = scale * np.random.default_rng(0).normal(size=(300, 3))
+    assert_found(KDTree(X, boxsize=1.0).query(X, 3), KDTree(X).query(X, 3))
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "haversine"])
+def test_squares_that_float64_cannot_hold_are_refused(metric):
+    with pytest.raises(ValueError, match="leave float64"):
+        KDTree(1e-170 * np.random.default_rng(0).random((30, 2)), metric=metric)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1e9), (2.0**-75, 0), (2.0**70, 0)])
+@pytest.mark.parametrize(("n_rows", "n_features", "k"), [(13, 1, 1), (401, 9, 5), (4096, 2, 20)])
+def test_shortlists_miss_no_neighbour(shape, scale, offset, n_rows, n_features, k):
+    data = scale * SHAPES[shape](np.random.default_rng(0), (n_rows + 40, n_features))
+    data[::2] += offset
+    X, queries = data[:n_rows], np.vstack([data[:1], data[n_rows:]])
+    index = Index(Metric(), X)
+    assert walk.batch_of(index, queries, k).shortlists
+    assert_found(
+        nearest(index, queries, k), reference.k_nearest(reference.minkowski(queries, X), k)
+    )
 
 
 @pytest.mark.parametrize("p", [1.0, 2.0, np.inf])

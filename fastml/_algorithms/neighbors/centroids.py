@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastml._algorithms.neighbors.metric import scaled
 from fastml._algorithms.neighbors.results import edges_of, owners
+from fastml._algorithms.z_scores import reordered_medians
 from fastml._runtime.pool import run_blocks
+
+_SAFE_EXPONENT = 300
 
 
 def class_means(X: Any, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -34,11 +38,21 @@ def class_medians(X: Any, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         if sparse.issparse(rows):  # a column that is mostly zeros has a median of zero
             columns = np.flatnonzero(2 * np.bincount(rows.indices) >= len(members))
             rows = rows[:, columns].toarray()
-        medians[code, columns] = np.median(rows, axis=0)
+        medians[code, columns] = reordered_medians(np.array(rows.T, np.float64, order="C"))
     return medians
 
 
-def squared_residuals(X: Any, codes: np.ndarray, centers: np.ndarray) -> np.ndarray:
+def pooled_deviations(X: Any, codes: np.ndarray, centers: np.ndarray, means: np.ndarray) -> Any:
+    """Return each feature's standard deviation about the centres of the rows' classes."""
+    exponents = np.frexp(abs(means).max(axis=0))[1].clip(-1000, 1000)
+    factors = np.ldexp(1.0, np.where(abs(exponents) > _SAFE_EXPONENT, -exponents, 0))
+    if (factors != 1).any():  # the squares would leave float64
+        X, centers = scaled(X, factors), centers * factors
+    n_free = max(len(codes) - len(centers), 1)
+    return np.sqrt(_squared_residuals(X, codes, centers) / n_free) / factors
+
+
+def _squared_residuals(X: Any, codes: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """Return each feature's sum of squared differences from the centres of the rows' classes."""
     if sparse.issparse(X):
         places = codes[owners(X.indptr)].astype(np.intp) * X.shape[1] + X.indices

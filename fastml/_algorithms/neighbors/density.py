@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml._algorithms.directions import reduce_rows
 from fastml._algorithms.neighbors.index import Index
-from fastml._algorithms.neighbors.queries import count_within, nearest, within
+from fastml._algorithms.neighbors.queries import batches, count_within, nearest, within
 
 # Each kernel's logarithm at u, the distance over the bandwidth.
 LOG_KERNELS = {
@@ -17,7 +17,6 @@ LOG_KERNELS = {
     "linear": lambda u: np.log(np.maximum(1 - u, 0)),
     "cosine": lambda u: np.log(np.sin(0.5 * np.pi * np.maximum(1 - u, 0))),
 }
-_BATCH_ENTRIES = 1 << 21
 
 
 def log_kernel_sums(
@@ -41,11 +40,9 @@ def log_kernel_sums(
                 radii * (np.sqrt(2 * level) if kernel == "gaussian" else level), distance
             )
 
-        batches = count_within(index, queries, radii).cumsum() // _BATCH_ENTRIES
-        cuts = np.flatnonzero(np.diff(batches)) + 1
         sums = []
-        for some, their_radii in zip(np.split(queries, cuts), np.split(radii, cuts), strict=True):
-            distances, rows, edges = within(index, some, their_radii)
+        for part in batches(count_within(index, queries, radii)):
+            distances, rows, edges = within(index, queries[part], radii[part])
             terms = log_kernel(distances / bandwidth) + log_weights[rows]
             peaks = np.nan_to_num(reduce_rows(np.maximum, terms, edges))
             terms -= peaks.repeat(np.diff(edges))

@@ -53,7 +53,7 @@ def build_index(
 
 def sparse_norms(metric: Metric, points: Any) -> np.ndarray:
     """Return each embedded row's reduced distance from zero."""
-    if metric.name == "cosine" or metric.p == np.inf:  # exact for the one, unused for the other
+    if metric.name == "cosine" or not metric.is_reduced:  # exact for the one, unused for the other
         return np.ones(points.shape[0])
     with np.errstate(over="ignore"):
         return reduce_rows(np.add, abs(points.data) ** metric.p, points.indptr)
@@ -64,7 +64,7 @@ def _tree_if_it_pays(metric: Metric, points: np.ndarray, leaf_size: int) -> Inde
     n_rows, n_features = points.shape
     if n_rows <= _ROWS_PER_FEATURE * min(n_features, _CHEAP_FEATURES):
         return None
-    if n_features > (_CHEAP_FEATURES if metric.is_vectorized else _SURE_FEATURES):
+    if n_features > (_CHEAP_FEATURES if metric.term_cost == 1 else _SURE_FEATURES):
         sample = points[:: max(n_rows // _SAMPLE_ROWS, 4)].copy()
         if not _prunes(Index(metric, *build_tree(sample, LEAF_SIZE))):
             return None
@@ -74,7 +74,8 @@ def _tree_if_it_pays(metric: Metric, points: np.ndarray, leaf_size: int) -> Inde
 
 def _prunes(index: Index) -> bool:
     """Return whether a typical search does less than half of the work of a scan."""
-    n_rows, searcher, found = len(index.points), Searcher(index, checkpoint, 3), empty_nearest(1, 3)
+    n_rows, found = len(index.points), empty_nearest(1, 3)
+    searcher = Searcher(index, checkpoint, k=3, packet=1)
     slot, n_short = np.zeros(1, np.int32), 0
     for row in n_rows // 4, n_rows // 2, 3 * n_rows // 4:
         query = index.points[row : row + 1].astype(np.float64)

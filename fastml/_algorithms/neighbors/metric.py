@@ -16,7 +16,10 @@ from fastml._algorithms.directions import unit_rows
 _FINISHES = {"minkowski": 0, "sqeuclidean": 1, "precomputed": 1, "cosine": 2, "haversine": 3}
 NAMES = tuple(_FINISHES)
 _SAFE_EXPONENT = 400  # of a term; the rest of float64's range is left for the spread of the gaps
+_SQUARED_EXPONENT = 450  # of a gap whose square still leaves some room
+_PLAIN_EXPONENT = 50  # of values that need no rescaling under any power
 _SAMPLE_SIZE = 16
+_SAMPLE_VALUES = 1 << 14
 
 
 class Metric(NamedTuple):
@@ -40,9 +43,14 @@ class Metric(NamedTuple):
         return is_plain and self.name not in ("cosine", "haversine")
 
     @property
-    def is_vectorized(self) -> bool:
-        """Whether its terms need no call of pow, which is a hundred times slower."""
-        return self.p in (1, 2, 3, 4, 5, 6, 7, np.inf)
+    def is_reduced(self) -> bool:
+        """Whether searches compare sums of powers. Steeper ones would soon leave float64."""
+        return self.p <= 7
+
+    @property
+    def term_cost(self) -> int:
+        """About how many times as long as a square each of its terms takes."""
+        return 1 if self.p in (1, 2, 3, 4, 5, 6, 7, np.inf) else 20
 
     def embedded_width(self, n_features: int) -> int:
         """Return how many columns `embed` gives."""
@@ -58,8 +66,9 @@ def in_safe_units(metric: Metric, X: Any) -> Metric:
     Rows shrink only if a typical gap is huge, and grow only if all are tiny, so that a few wild
     rows never cost the others their digits.
     """
-    if metric.name != "minkowski" or metric.p == np.inf or metric.periods is not None:
+    if metric.name in ("cosine", "precomputed") or not metric.is_reduced:
         return metric
+    X = X if metric.scales is None else scaled(X, metric.scales)
     gaps, safe = _sample_gaps(X), _SAFE_EXPONENT / metric.p
     if (typical := math.frexp(gaps[len(gaps) // 2])[1]) > safe:
         exponent = typical - int(safe)
@@ -69,16 +78,31 @@ def in_safe_units(metric: Metric, X: Any) -> Metric:
         exponent = min(max(math.frexp(widest)[1], math.frexp(abs(halves).max())[1] - 1000), 0)
     else:
         return metric
+    if metric.name != "minkowski":
+        if abs(typical) < _SQUARED_EXPONENT:
+            return metric
+        raise ValueError(
+            f"The rows of X lie about {gaps[len(gaps) // 2]:.0e} apart, so the squares in their "
+            f"{metric.name!r} distances leave float64. Rescale X, or use 'euclidean'."
+        )
     unit = 2.0 ** min(max(exponent, -1000), 1000)
     scales = np.ones(X.shape[1]) if metric.scales is None else metric.scales
-    return metric._replace(scales=scales / unit, unit=unit)
+    with np.errstate(over="ignore"):  # a period too long for float64 is never reached
+        periods = None if metric.periods is None else metric.periods / unit
+    return metric._replace(periods=periods, scales=scales / unit, unit=unit)
 
 
 def _sample_gaps(X: Any) -> list[float]:
     """Return about how far some rows lie from each other, or else from zero, in rising order."""
-    if not isinstance(X, np.ndarray):
-        return sorted(filter(None, abs(X.data[:: X.nnz // _SAMPLE_SIZE + 1]).tolist())) or [0.0]
-    halves = X[:: len(X) // _SAMPLE_SIZE + 1] * 0.5  # whose differences cannot overflow
+    if isinstance(X, np.ndarray):
+        rows = X[:: len(X) // _SAMPLE_SIZE + 1]
+    else:
+        if not np.count_nonzero(abs(np.frexp(X.data[:_SAMPLE_VALUES])[1]) > _PLAIN_EXPONENT):
+            return [1.0]  # slicing a sparse matrix is slow
+        filled = np.flatnonzero(np.diff(X.indptr))
+        rows = X[filled[:: len(filled) // _SAMPLE_SIZE + 1]]
+        rows = rows[:, np.unique(rows.indices)].toarray()
+    halves = rows * 0.5  # whose differences cannot overflow
     gaps = abs(halves[1:] - halves[:-1]).max(axis=1).tolist()
     return sorted(filter(None, gaps)) or [float(abs(halves).max())]
 
@@ -94,13 +118,16 @@ def embed(metric: Metric, X: Any) -> Any:
     if metric.name == "cosine":
         return _sparse_directions(X) if sparse.issparse(X) else _directions(X)
     if metric.scales is not None:
-        X = _scaled(X, metric.scales)
+        X = scaled(X, metric.scales)
     if metric.periods is None:
         return X
-    return np.mod(X, metric.periods, out=X.astype(np.float64), where=metric.periods < np.inf)
+    # Adding a period to a small negative coordinate would cost it its digits, so it stays.
+    is_outside = (-metric.periods / 2 > X) | (metric.periods <= X)
+    return np.mod(X, metric.periods, out=X.astype(np.float64), where=is_outside)
 
 
-def _scaled(X: Any, scales: np.ndarray) -> Any:
+def scaled(X: Any, scales: np.ndarray) -> Any:
+    """Return dense or CSR rows with each feature multiplied by its own scale."""
     with np.errstate(over="ignore"):
         values = X.data * scales[X.indices] if sparse.issparse(X) else X * scales
     if not np.isfinite(values).all():

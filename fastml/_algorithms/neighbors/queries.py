@@ -14,14 +14,23 @@ from scipy import sparse
 from fastml._algorithms.neighbors import scan, screen, walk
 from fastml._algorithms.neighbors.index import Index, in_row_order
 from fastml._algorithms.neighbors.metric import embed
-from fastml._algorithms.neighbors.results import Nearest, Within, kept, owners, sort_runs
+from fastml._algorithms.neighbors.results import (
+    Allow,
+    Nearest,
+    Within,
+    kept,
+    owners,
+    require_room,
+    sort_runs,
+)
 from fastml._ext import pairs
 from fastml._runtime.memory import require_memory
 
 T = TypeVar("T")
 _FEW_QUERIES = 4  # these would leave most lanes of a packet idle
 _SMALL_SCAN = 1 << 15  # values
-_MOST_WALKED = 1 << 14  # neighbours; a packet's lists of more would outgrow the cache
+_BATCH_ENTRIES = 1 << 21
+_LISTED_PER_COUNT = 500  # rows that are listed in the time of one more search to count them
 
 
 def nearest(
@@ -46,8 +55,8 @@ def nearest(
 
 
 def _nearest(index: Index, queries: Any, k: int, eps: float) -> Nearest:
-    if k > _MOST_WALKED or _must_scan(index, queries):
-        return scan.scan_nearest(index, in_row_order(index) if queries is None else queries, k)
+    if _must_scan(index, queries):
+        return scan.scan_nearest(index, index.points if queries is None else queries, k)
     batch = walk.batch_of(index, queries, k)
     item_ns = walk.query_ns(index, batch, k, eps)
     if screen.pays(index, len(batch.slots), k, item_ns):
@@ -57,14 +66,20 @@ def _nearest(index: Index, queries: Any, k: int, eps: float) -> Nearest:
 
 
 def within(
-    index: Index, queries: Any, radius: Any, *, sort: bool = False, include_self: bool = False
+    index: Index,
+    queries: Any,
+    radius: Any,
+    *,
+    sort: bool = False,
+    include_self: bool = False,
+    allow: Allow = require_room,
 ) -> Within:
     """Return the rows at most `radius` from each query: one radius for all, or one for each.
 
     They are in no promised order, unless `sort`. `include_self` is as in `nearest`.
     """
     found = _by_radius(
-        index, queries, radius, scan.scan_within, screen.screen_within, walk.walk_within
+        index, queries, radius, scan.scan_within, screen.screen_within, walk.walk_within, allow
     )
     if queries is None and not include_self:
         found = kept(found, found.rows != owners(found.edges))
@@ -80,6 +95,26 @@ def count_within(index: Index, queries: Any, radius: Any) -> np.ndarray:
     )
 
 
+def batches(sizes: np.ndarray) -> list[slice]:
+    """Return runs of queries whose lists of neighbours, of these sizes, take bounded room."""
+    cuts = (np.flatnonzero(np.diff(sizes.cumsum() // _BATCH_ENTRIES)) + 1).tolist()
+    return list(map(slice, [0, *cuts], [*cuts, len(sizes)])) if len(sizes) else []
+
+
+def count_pairs(index: Index, queries: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """Return, for each radius, how many pairs of a query and a row lie within it."""
+    totals, widest = np.zeros(len(radii), np.intp), radii.max(initial=0)
+    counts = count_within(index, queries, widest)
+    if counts.mean() < _LISTED_PER_COUNT * (len(radii) - 1):
+        for part in batches(counts):
+            distances = np.sort(within(index, queries[part], widest).distances)
+            totals += distances.searchsorted(radii, "right")
+        return totals
+    for place, radius in enumerate(radii):
+        totals[place] = (counts if radius == widest else count_within(index, queries, radius)).sum()
+    return totals
+
+
 def _by_radius(
     index: Index,
     queries: Any,
@@ -87,18 +122,19 @@ def _by_radius(
     by_scan: Callable[..., T],
     by_screen: Callable[..., T],
     by_walk: Callable[..., T],
+    *options: Any,
 ) -> T:
     queries = _embedded(index, queries)
     rows = index.points if queries is None else queries
-    radii = np.broadcast_to(np.asarray(radius, np.float64), rows.shape[0])
+    radii = np.full(rows.shape[0], radius, np.float64)
     if _must_scan(index, queries):
-        return by_scan(index, rows, radii)
+        return by_scan(index, rows, radii, *options)
     batch = walk.batch_of(index, queries)
     item_ns = walk.query_ns(index, batch, radii=radii)
     if screen.pays(index, len(radii), 0, item_ns):
         with suppress(screen.Unselective):
-            return by_screen(index, batch, radii, item_ns)
-    return by_walk(index, batch, radii, item_ns)
+            return by_screen(index, batch, radii, item_ns, *options)
+    return by_walk(index, batch, radii, item_ns, *options)
 
 
 def distances_to(index: Index, queries: Any) -> np.ndarray:
@@ -133,5 +169,4 @@ def _must_scan(index: Index, queries: Any) -> bool:
         return True
     if index.rows is not None or index.points.size < _SMALL_SCAN:
         return False
-    # A scan is cut by points too, so threads can share a slow one and Ctrl-C can stop it.
-    return not index.metric.is_vectorized or (queries is not None and len(queries) < _FEW_QUERIES)
+    return queries is not None and len(queries) < _FEW_QUERIES  # threads share a scan's points

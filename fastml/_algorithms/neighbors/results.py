@@ -1,5 +1,6 @@
 """What searches return."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_blocks
 
 _ENTRY_BYTES = 16
+
+Allow = Callable[[int], object]
+"""Given how many entries a radius search needs room for so far, raises if that is too many."""
 
 
 class Nearest(NamedTuple):

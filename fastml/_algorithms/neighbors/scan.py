@@ -8,6 +8,7 @@ from scipy import sparse
 
 from fastml._algorithms.neighbors.index import Index, sparse_norms
 from fastml._algorithms.neighbors.results import (
+    Allow,
     Nearest,
     Within,
     as_runs,
@@ -19,7 +20,7 @@ from fastml._algorithms.neighbors.results import (
     sort_runs,
 )
 from fastml._ext import pairs
-from fastml._ext.search import PACKET
+from fastml._ext.search import PACKET, reduced_radii
 from fastml._kernels.common.csr import csr_parts
 from fastml._kernels.neighbors.sparse import measure_sparse
 from fastml._runtime.pool import run_blocks
@@ -35,7 +36,7 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
         pair_ns, height = 1.0, 1
 
         def measure(part: slice) -> np.ndarray:
-            return np.array(queries[part], np.float64)
+            return np.ascontiguousarray(queries[part], np.float64)
 
     elif index.columns is None:
         pair_ns, height = 1 + n_features * _term_ns(index), 4 * PACKET
@@ -53,7 +54,7 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
 
         def measure(part: slice) -> np.ndarray:
             block = np.empty((part.stop - part.start, n_points))
-            measure_sparse(*sides, part.start, *stored, block)
+            measure_sparse(*sides, part.start, *stored, index.metric.is_reduced, block)
             return block
 
     width = n_points if index.columns is not None else max(n_points, n_features)
@@ -71,7 +72,7 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
 
 
 def _term_ns(index: Index) -> float:
-    return 0.06 if index.metric.is_vectorized else 6
+    return 0.06 * index.metric.term_cost
 
 
 def _measure_dense(index: Index, queries: np.ndarray) -> np.ndarray:
@@ -88,7 +89,8 @@ def _measure_dense(index: Index, queries: np.ndarray) -> np.ndarray:
 
 def finished(index: Index, reduced: np.ndarray) -> np.ndarray:
     """Turn contiguous reduced distances into distances, in place."""
-    pairs.finish(index.metric, reduced.reshape(-1))
+    if index.metric.name != "precomputed":  # those may be the user's own array
+        pairs.finish(index.metric, reduced.reshape(-1))
     return reduced
 
 
@@ -123,28 +125,35 @@ def scan_counts(index: Index, queries: Any, radii: np.ndarray) -> np.ndarray:
     """Return how many rows lie within each query's radius."""
     if _is_graph(index, queries):
         return np.diff(scan_within(index, queries, radii).edges)
+    limits = reduced_radii(index.metric, radii)[:, None]
 
     def count(part: slice, block: np.ndarray) -> np.ndarray:
-        return np.count_nonzero(finished(index, block) <= radii[part, None], axis=1)
+        return np.count_nonzero(block <= limits[part], axis=1)
 
     return np.concatenate(map_blocks(index, queries, count))
 
 
-def scan_within(index: Index, queries: Any, radii: np.ndarray) -> Within:
+def scan_within(
+    index: Index, queries: Any, radii: np.ndarray, allow: Allow = require_room
+) -> Within:
     """Return the rows within each query's radius."""
     if _is_graph(index, queries):
         graph = Within(queries.data.astype(float), queries.indices.astype(np.intp), queries.indptr)
         return kept(graph, graph.distances <= radii[owners(graph.edges)])
-    n_found = 0
+    limits, n_found = reduced_radii(index.metric, radii)[:, None], 0
 
     def collect(part: slice, block: np.ndarray) -> tuple[np.ndarray, ...]:
         nonlocal n_found
-        places = np.flatnonzero(finished(index, block) <= radii[part, None])
+        places = np.flatnonzero(block <= limits[part])
         n_found += len(places)
-        require_room(2 * n_found)  # the parts, and their concatenation
+        allow(2 * n_found)  # the parts, and their concatenation
         owner, column = np.divmod(places, block.shape[1])
         rows = column if index.rows is None else index.rows[column].astype(np.intp)
-        return block.ravel()[places], rows, np.bincount(owner, minlength=len(block))
+        return (
+            finished(index, block.ravel()[places]),
+            rows,
+            np.bincount(owner, minlength=len(block)),
+        )
 
     parts = map_blocks(index, queries, collect)
     distances, rows, counts = map(np.concatenate, zip(*parts, strict=True))

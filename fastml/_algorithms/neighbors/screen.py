@@ -1,5 +1,6 @@
 """Euclidean searches that screen all pairs in bytes, and measure the survivors exactly."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from fastml._algorithms.neighbors.index import Index
 from fastml._algorithms.neighbors.metric import Metric
 from fastml._algorithms.neighbors.results import (
+    Allow,
     Nearest,
     Within,
     edges_of,
@@ -23,7 +25,7 @@ from fastml._runtime.cpu import REGISTER_BYTES
 from fastml._runtime.pool import checkpoint, per_thread, run_blocks
 
 _CHUNK_BYTES = 1 << 23  # of codes held at a time
-_LIST_PAIRS = 1 << 15
+_LIST_PAIRS = 1 << 15  # for a small k; pairs that wait longer are more often outdone
 _WORTH_NS = 1e6  # a quicker search is not worth setting up, or compiling, the screen
 _SURVIVOR_NS = 12
 _ROUGH_EPS = 10
@@ -43,7 +45,7 @@ def pays(index: Index, n_queries: int, k: int, walk_ns: float) -> bool:
         return False
     if n_features > byte_tile.MOST_FEATURES or n_queries * walk_ns < _WORTH_NS:
         return False
-    n_survivors = k * (np.log(n_points / max(k, 1)) + 1)
+    n_survivors = 2 * k * (math.log(n_points / max(k, 1)) + 1)  # half of them owe it to rounding
     query_ns = n_points * _pair_ns(n_features) + n_survivors * (_survivor_ns(n_features) + k / 16)
     return n_points * (5 + n_features / 3) + n_queries * query_ns < n_queries * walk_ns
 
@@ -83,7 +85,9 @@ def screen_counts(index: Index, batch: Batch, radii: np.ndarray, walk_ns: float)
     return counts
 
 
-def screen_within(index: Index, batch: Batch, radii: np.ndarray, walk_ns: float) -> Within:
+def screen_within(
+    index: Index, batch: Batch, radii: np.ndarray, walk_ns: float, allow: Allow = require_room
+) -> Within:
     """Return the rows within each query's radius."""
     limits, parts, n_found = reduced_radii(index.metric, radii), [], 0
 
@@ -92,7 +96,7 @@ def screen_within(index: Index, batch: Batch, radii: np.ndarray, walk_ns: float)
         is_near = squares <= limits[slots]
         parts.append((slots[is_near], rows[is_near], squares[is_near]))
         n_found += len(slots)
-        require_room(3 * n_found)  # the parts, their concatenation and the answer
+        allow(3 * n_found)  # the parts, their concatenation and the answer
 
     _screen(index, batch, 0, limits, collect, walk_ns)
     slots, rows, squares = map(np.concatenate, zip(*parts, strict=True))
@@ -135,7 +139,7 @@ def _screen_chunk(
     n_points, n_features = chunk.points.shape
     n_panels, _, width = queries.panels.shape
     rounding = float(codes.rounding.max())
-    own_pairs = per_thread(lambda: _empty_pairs(width))
+    own_pairs = per_thread(lambda: _empty_pairs(width, _LIST_PAIRS * min(1 + queries.k // 16, 16)))
 
     def task(first: int, stop: int) -> None:
         found, n_survivors = own_pairs(), 0
@@ -156,10 +160,10 @@ def _screen_chunk(
     run_blocks(task, n_panels, width * n_points * _pair_ns(n_features))
 
 
-def _empty_pairs(width: int) -> Pairs:
-    query_of, point_of = np.empty((2, _LIST_PAIRS), np.int32)
+def _empty_pairs(width: int, size: int) -> Pairs:
+    query_of, point_of = np.empty((2, size), np.int32)
     return Pairs(
-        query_of, point_of, np.empty(_LIST_PAIRS), np.empty(width, np.int32), np.empty(4, np.int64)
+        query_of, point_of, np.empty(size), np.empty(width, np.int32), np.empty(4, np.int64)
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml._algorithms.neighbors.index import Index
 from fastml._algorithms.neighbors.results import (
+    Allow,
     Nearest,
     Within,
     edges_of,
@@ -14,13 +15,15 @@ from fastml._algorithms.neighbors.results import (
     require_room,
 )
 from fastml._algorithms.neighbors.tree import arrange
-from fastml._ext.search import PACKET, Searcher
+from fastml._ext.search import PACKET, Searcher, can_shortlist
 from fastml._runtime.cpu import REGISTER_BYTES
 from fastml._runtime.pool import checkpoint, per_thread, run_blocks
 
 _ROWS_APART = 150
+_LONGEST_LISTS = 1 << 14  # of neighbours; a packet's lists of more would outgrow the cache
 _FEWEST_PROBED = 4  # packets; trying one of fewer would cost more than it could save
 _MOST_PROBES = 8
+_MOST_UNCOUNTED = 1 << 15  # points; a lone query is given room for them all
 
 
 class Batch(NamedTuple):
@@ -29,6 +32,7 @@ class Batch(NamedTuple):
     points: np.ndarray
     slots: np.ndarray
     packet: int = PACKET  # how many travel together
+    shortlists: bool = False  # whether float32 picks the few points that are measured exactly
 
     def part(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Return some of the queries as a Searcher takes them."""
@@ -37,16 +41,25 @@ class Batch(NamedTuple):
 
 def batch_of(index: Index, queries: np.ndarray | None, k: int = 0) -> Batch:
     """Order embedded queries, or the index's own rows, for a search of k rows or by radius."""
-    if index.rows is None or queries is None:
-        points = index.points if queries is None else queries
-        return Batch(points, _in_order(points) if index.rows is None else index.rows)
-    n_points, n_features = index.points.shape
+    points = index.points if queries is None else queries
+    packet = 1 if _travel_alone(index, len(points), k) else PACKET
+    if index.rows is None:
+        shortlists = k > 0 and len(points) > PACKET and can_shortlist(index, k)
+        return Batch(points, _in_order(points), packet, shortlists)
+    if queries is None:
+        return Batch(points, index.rows, packet)
+    if packet == 1 or len(points) <= PACKET:
+        return Batch(points, _in_order(points), packet)
+    return Batch(*arrange(points, PACKET)[:2])
+
+
+def _travel_alone(index: Index, n_queries: int, k: int) -> bool:
+    if n_queries == 1 or k > _LONGEST_LISTS:
+        return True
     # Queries far apart in a tree that prunes well would only lead each other astray.
-    if k and n_points > max((_ROWS_APART + 4 * k) * len(queries), 8 * 4**n_features):
-        return Batch(queries, _in_order(queries), packet=1)
-    if len(queries) <= PACKET:
-        return Batch(queries, _in_order(queries))
-    return Batch(*arrange(queries, PACKET)[:2])
+    n_points, n_features = index.points.shape
+    are_apart = k > 0 and n_points > (_ROWS_APART + 4 * k) * n_queries
+    return are_apart and index.rows is not None and n_points > 8 * 4**n_features
 
 
 def _in_order(queries: np.ndarray) -> np.ndarray:
@@ -60,7 +73,7 @@ def query_ns(
     (n_queries, n_features), packet = batch.points.shape, batch.packet
     n_packets = -(-n_queries // packet)
     if index.rows is None:
-        work = float(len(index.points))
+        work = len(index.points) / (3 if batch.shortlists else 1)
     elif n_packets < _FEWEST_PROBED:
         work = min(len(index.points), (100 + 10 * k) * 2.0 ** min(n_features, 64))
     else:
@@ -74,57 +87,59 @@ def query_ns(
         else:
             counts = np.zeros(len(picks), np.intp)
             work = searcher.within(*probes, radii[batch.slots[picks]], counts) / n_probes
-    term_ns = 36 / REGISTER_BYTES if index.metric.is_vectorized else 100
-    return (work * (2 + term_ns * n_features) + 250 * k) * n_packets / n_queries
+    term_ns = index.metric.term_cost * (36 / REGISTER_BYTES if packet > 1 else 0.4)
+    return (
+        (work * (2 + term_ns * n_features) + (250 if packet > 1 else 60) * k)
+        * n_packets
+        / n_queries
+    )
 
 
 def walk_nearest(index: Index, batch: Batch, k: int, eps: float, item_ns: float) -> Nearest:
     """Return each query's k nearest rows."""
     found = empty_nearest(len(batch.slots), k)
-    searcher = per_thread(lambda: Searcher(index, checkpoint, k, eps, batch.packet))
+    searcher = per_thread(
+        lambda: Searcher(index, checkpoint, k, eps, batch.packet, batch.shortlists)
+    )
     _share(batch, item_ns, lambda queries, slots: searcher().nearest(queries, slots, *found))
     return found
 
 
 def walk_counts(
-    index: Index,
-    batch: Batch,
-    radii: np.ndarray,
-    item_ns: float,
-    check_total: Callable[[int], object] = int,
+    index: Index, batch: Batch, radii: np.ndarray, item_ns: float, allow: Allow = int
 ) -> np.ndarray:
-    """Return how many rows lie within each query's radius. `check_total` sees the sum grow."""
-    counts, searcher, total = (
-        np.zeros(len(radii), np.intp),
-        per_thread(lambda: Searcher(index, checkpoint)),
-        0,
-    )
+    """Return how many rows lie within each query's radius."""
+    counts, total = np.zeros(len(radii), np.intp), 0
+    searcher = per_thread(lambda: Searcher(index, checkpoint, packet=batch.packet))
 
     def count(queries: np.ndarray, slots: np.ndarray) -> None:
         nonlocal total
         searcher().within(queries, slots, radii, counts)
         n_found = int(counts[slots].sum())
         total += n_found
-        check_total(total)
+        allow(total)
 
     _share(batch, item_ns, count)
     return counts
 
 
-def walk_within(index: Index, batch: Batch, radii: np.ndarray, item_ns: float) -> Within:
+def walk_within(
+    index: Index, batch: Batch, radii: np.ndarray, item_ns: float, allow: Allow = require_room
+) -> Within:
     """Return the rows within each query's radius. Counting first sizes the answer exactly."""
-    edges = edges_of(walk_counts(index, batch, radii, item_ns, require_room))
-    total, places, searcher = (
-        edges[-1],
-        edges[:-1].copy(),
-        per_thread(lambda: Searcher(index, checkpoint)),
-    )
-    distances, rows = np.empty(total), np.empty(total, np.intp)
+    is_lone = len(radii) == 1 and len(index.points) <= _MOST_UNCOUNTED
+    counts = [len(index.points)] if is_lone else walk_counts(index, batch, radii, item_ns, allow)
+    edges = edges_of(np.asarray(counts))
+    places, distances, rows = edges[:-1].copy(), np.empty(edges[-1]), np.empty(edges[-1], np.intp)
+    searcher = per_thread(lambda: Searcher(index, checkpoint, packet=batch.packet))
     _share(
         batch,
-        item_ns + 8 * total / len(radii),
+        item_ns + 8 * len(rows) / len(radii),
         lambda queries, slots: searcher().within(queries, slots, radii, places, distances, rows),
     )
+    if is_lone:
+        edges[1] = n_found = places[0]
+        distances, rows = distances[:n_found].copy(), rows[:n_found].copy()
     return Within(distances, rows, edges)
 
 

@@ -17,14 +17,15 @@ def _term(gap: float, p: float, power: float | None) -> float:
 
 
 @inline
-def _merge(a: Csr, i: int, b: Csr, j: int, p: float, power: float | None) -> float:
-    """Return the reduced distance from a[i] to b[j], summed in the order of a dense scan."""
+def _merge(a: Csr, i: int, b: Csr, j: int, p: float, power: float | None, unit: float) -> float:
+    """Return the reduced distance from a[i] to b[j] in some unit, summed as a dense scan does."""
     total, x, y = 0.0, np.intp(a.indptr[i]), np.intp(b.indptr[j])
     x_stop, y_stop = a.indptr[i + 1], b.indptr[j + 1]
     while x < x_stop or y < y_stop:
         in_a = x < x_stop and (y == y_stop or a.indices[x] <= b.indices[y])
         in_b = y < y_stop and (x == x_stop or b.indices[y] <= a.indices[x])
         gap = (a.data[x] if in_a else 0.0) - (b.data[y] if in_b else 0.0)
+        gap = gap if power is None else gap / unit
         total = max(total, abs(gap)) if p == np.inf else total + _term(gap, p, power)
         x, y = x + in_a, y + in_b
     return total
@@ -40,6 +41,7 @@ def measure_sparse(
     columns: Csr,
     p: float,
     power: float | None,
+    is_reduced: bool,
     out: np.ndarray,
 ) -> None:
     """Set out[i, j] to the reduced distance from queries[first + i] to points[j].
@@ -47,12 +49,15 @@ def measure_sparse(
     Two rows that share no column lie the sum of their reduced norms apart, so only shared columns
     need a visit. `columns`, the transpose of `points`, lists them. `power` repeats p unless that
     is 1, 2 or infinity: left in the code, its slow routine would run for those too.
+    Unless `is_reduced`, distances are whole, and gaps are taken as shares of the greatest.
     """
     for i in range(out.shape[0]):
         query, row = first + i, out[i]
-        if p == np.inf:
+        if not is_reduced:
             for j in range(row.size):
-                row[j] = _merge(queries, query, points, j, p, power)
+                row[j] = peak = _merge(queries, query, points, j, np.inf, power, 1.0)
+                if power is not None and 0 < peak < np.inf:
+                    row[j] *= _merge(queries, query, points, j, p, power, peak) ** (1 / p)
             continue
         for j in range(row.size):
             row[j] = 0.0
@@ -73,4 +78,4 @@ def measure_sparse(
             n_cancelled += not row[j] > _CANCELLED * (norm + point_norms[j])
         for j in range(row.size if n_cancelled else 0):
             if not row[j] > _CANCELLED * (norm + point_norms[j]):
-                row[j] = _merge(queries, query, points, j, p, power)
+                row[j] = _merge(queries, query, points, j, p, power, 1.0)
