@@ -107,7 +107,9 @@ class ClusterDetector(Detector):
     def score_samples(self, X: Any) -> np.ndarray:
         """Return minus each row's distance to the nearest centre, or its log-density."""
         takes_sparse = isinstance(self.estimator_, KMeans)
-        return self._scores(check_features(self, X, reset=False, accept_sparse=takes_sparse))
+        # The estimator refuses NaN, so one scan for it is enough.
+        X = check_features(self, X, reset=False, accept_sparse=takes_sparse, scan=False)
+        return self._scores(X)
 
     def _scores(self, X: Any) -> np.ndarray:
         if isinstance(self.estimator_, GaussianMixture):

@@ -56,7 +56,7 @@ class ZScoreDetector(Detector):
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the centre and deviation of each column of X."""
-        X = check_features(self, X, reset=True)
+        X = check_features(self, X, reset=True, order=None)
         describe = median_and_deviation if self.robust else mean_and_deviation
         self.location_, self.scale_ = describe(X)
         if not np.isfinite(self.scale_).all():
@@ -70,7 +70,7 @@ class ZScoreDetector(Detector):
     @fitted
     def score_samples(self, X: Any) -> np.ndarray:
         """Return minus the greatest absolute z-score in each row."""
-        return -largest_z_scores(check_features(self, X, reset=False), *self._columns())
+        return -largest_z_scores(check_features(self, X, reset=False, order=None), *self._columns())
 
     def _columns(self) -> list[np.ndarray]:
         names = "location_", "scale_"
