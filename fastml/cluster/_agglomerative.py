@@ -31,9 +31,10 @@ def linkage(X: Any, method: str = "single", metric: str = "euclidean") -> np.nda
     method : {"single", "complete", "average", "centroid", "ward"}, default="single"
         The distance between clusters: the least, greatest or mean distance between their rows,
         the distance between their means, or Ward's growth in the sum of squares. "complete" and
-        "average" store all distances, and the others take linear memory.
+        "average" store all distances, and the others take linear memory or at most 256 MB.
     metric : str, default="euclidean"
-        A metric of `fastml.neighbors`. "centroid" and "ward" need rows and "euclidean".
+        A metric of `fastml.neighbors`. "centroid" and "ward" need "euclidean", and take condensed
+        distances to be that.
 
     Returns
     -------
@@ -54,7 +55,6 @@ def linkage(X: Any, method: str = "single", metric: str = "euclidean") -> np.nda
     if np.ndim(X) != 1:
         X = check_matrix(X, "X", min_rows=2)
         return link_rows(X, method, _metric_for(X, method, metric))
-    _require_euclidean(method, "precomputed")
     distances, n_rows = check_vector(X, "X", len(X)), math.isqrt(2 * len(X)) + 1
     if n_rows < 2 or n_rows * (n_rows - 1) != 2 * len(X) or distances.min() < 0:
         raise ValueError(
@@ -64,18 +64,14 @@ def linkage(X: Any, method: str = "single", metric: str = "euclidean") -> np.nda
     return link_condensed(distances, n_rows, method)
 
 
-def _require_euclidean(method: str, metric: str) -> None:
+def _metric_for(X: np.ndarray, method: str, metric: str) -> Any:
+    from fastml._algorithms.neighbors import Metric
+
     if method in ("ward", "centroid") and metric not in ("euclidean", "l2"):
         raise ValueError(
             f"The {method!r} linkage works only on rows with the 'euclidean' metric; got "
             f"{metric!r} distances. Use the 'average', 'complete' or 'single' linkage for those."
         )
-
-
-def _metric_for(X: np.ndarray, method: str, metric: str) -> Any:
-    from fastml._algorithms.neighbors import Metric
-
-    _require_euclidean(method, metric)
     return Metric(*check_metric(X, metric))
 
 

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster, neighbors
 from sklearn.metrics import pairwise_distances
 
+from fastml._algorithms.neighbors import queries
 from fastml._algorithms.proximity import dbscan as driver
 from fastml.cluster import DBSCAN, dbscan
 from tests.reference.proximity import dbscan_labels
@@ -62,7 +63,6 @@ def test_lattices_with_copies_ties_and_weights_follow_the_definition(
     ],
 )
 def test_every_metric_follows_the_definition(metric, params, n_features, convert, monkeypatch):
-    monkeypatch.setattr(driver, "_BATCH_PAIRS", 2000)
     X = convert(clumps(800, n_features))
     distances = pairwise_distances(X.astype(float), metric=metric, **params)
     eps = 1.0001 * np.quantile(distances, 0.01)
@@ -72,6 +72,15 @@ def test_every_metric_follows_the_definition(metric, params, n_features, convert
     assert_found(model, expected)
     assert abs(model.components_ - X[expected[1]]).max() == 0
     assert_found(DBSCAN(eps, min_samples=8, metric="precomputed").fit(distances), expected)
+
+    monkeypatch.setattr(driver, "_KEPT_PAIRS", 0)
+    monkeypatch.setattr(driver, "_KEPT_PAIRS_PER_ROW", 0)
+    monkeypatch.setattr(queries, "_BATCH_ENTRIES", 2000)
+    weights = np.arange(800) % 3
+    expected = dbscan_labels(distances, eps, 8, weights)
+    assert_found(model.fit(X, sample_weight=weights), expected)
+    model = DBSCAN(eps, min_samples=8, metric="precomputed")
+    assert_found(model.fit(distances, sample_weight=weights), expected)
 
 
 @pytest.mark.usefixtures("four_cores")

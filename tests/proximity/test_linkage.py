@@ -24,10 +24,12 @@ def cloud(n_rows, n_features):
 
 
 @each_method
-@pytest.mark.parametrize("shape", [(2, 1), (17, 3), (2400, 2), (600, 20)])
+@pytest.mark.parametrize("shape", [(2, 1), (17, 3), (2400, 2), (600, 20), (300, 70)])
 def test_untied_rows_give_scipys_matrix(method, shape):
     X = cloud(*shape)
-    assert_allclose(linkage(X, method), hierarchy.linkage(X, method), rtol=1e-10)
+    expected = hierarchy.linkage(X, method)
+    assert_allclose(linkage(X, method), expected, rtol=1e-10)
+    assert_allclose(linkage(pdist(X), method), expected, rtol=1e-10)
 
 
 @each_method
@@ -49,6 +51,7 @@ def test_copies_and_ties_give_a_valid_tree(method, seed, shape, side, as_if_larg
         merges = linkage(X, method)
     assert hierarchy.is_valid_linkage(merges)
     assert_greedy(merges, X, method)
+    assert_greedy(linkage(pdist(X), method), X, method)
 
 
 @pytest.mark.parametrize("method", ["single", "ward"])
@@ -77,6 +80,7 @@ def test_the_origin_and_the_unit_do_not_matter(method, scale, shift):
     X = np.rint(cloud(50, 3) * 2**20) / 2**20
     expected = linkage(X, method) * [1, 1, scale, 1]
     assert_allclose(linkage(X * scale + shift, method), expected, rtol=1e-12)
+    assert_allclose(linkage(pdist(X) * scale, method), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +90,7 @@ def test_the_origin_and_the_unit_do_not_matter(method, scale, shift):
         (np.ones(4), [], "reshape"),
         ([1, -1, 1], [], "non-negative"),
         ([1, np.nan, 1], [], "NaN"),
-        (np.ones(3), ["ward"], "only on rows"),
+        (np.eye(3), ["ward", "precomputed"], "only on rows"),
         (np.eye(3), ["centroid", "cosine"], "'euclidean'"),
         (np.eye(3), ["median"], "nearest is 'centroid'"),
         (np.eye(3)[:1], [], "1 sample"),

@@ -5,19 +5,24 @@ numbered by their first core row, and a border row joins the lowest that reaches
 depends on no order of visits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastml._algorithms.neighbors import Index, Metric, build_index, count_within, within
+from fastml._algorithms.neighbors.queries import batches
 from fastml._algorithms.proximity.walks import FEW_FEATURES, POWERS, summary_of, tree_of, walk
 from fastml._ext.search import reduced_radii
 from fastml._kernels.proximity.dbscan import UNKNOWN, label_borders, link_cores, weigh_balls
 from fastml._kernels.proximity.sets import number_sets, unite_pairs
 
-_BATCH_PAIRS = 1 << 21
+_KEPT_PAIRS = 1 << 22
+_KEPT_PAIRS_PER_ROW = 32
+
+Pairs = Iterator[tuple[np.ndarray, np.ndarray]]  # batches of rows, and a neighbour of each
 
 
 class Clusters(NamedTuple):
@@ -39,7 +44,7 @@ def dbscan(
     )
     if can_walk and index.nodes is not None:
         return _by_tree(index, eps, min_weight, weights)
-    return _by_batches(X, index, eps, min_weight, weights)
+    return _by_lists(X, index, eps, min_weight, weights)
 
 
 def _with_diagonal(graph: Any) -> Any:
@@ -79,29 +84,48 @@ def _by_tree(index: Index, eps: float, min_weight: float, weights: np.ndarray) -
     return Clusters(labels[places], cores)
 
 
-def _by_batches(
-    X: Any, index: Index, eps: float, min_weight: float, weights: np.ndarray
-) -> Clusters:
-    """Serve any index, by listing the neighbourhoods of a bounded batch of rows at a time."""
-    n_rows, counts = weights.size, count_within(index, None, eps)
+class _TooMany(Exception):
+    """The neighbourhoods would not fit in linear memory."""
 
-    def pairs_of(rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        rows = rows[counts[rows] > 1]
-        cost = counts[rows] + (1 if sparse.issparse(X) else X.shape[1] // 4)
-        for batch in np.split(rows, np.flatnonzero(np.diff(cost.cumsum() // _BATCH_PAIRS)) + 1):
-            if batch.size:
-                found = within(index, X[batch], eps)
-                yield batch.repeat(np.diff(found.edges)), found.rows
 
+def _pair_lister(X: Any, index: Index, eps: float) -> tuple[np.ndarray, Callable[..., Pairs]]:
+    """Return the size of each neighbourhood, and a function that yields those of marked rows.
+
+    Small neighbourhoods are searched for once. Others are searched again, a batch at a time.
+    """
+    n_rows = X.shape[0]
+
+    def allow(n_entries: int) -> None:
+        if n_entries > max(_KEPT_PAIRS, _KEPT_PAIRS_PER_ROW * n_rows):
+            raise _TooMany
+
+    def look_up(is_wanted: np.ndarray) -> Pairs:
+        yield np.flatnonzero(is_wanted).repeat(counts[is_wanted]), kept[is_wanted.repeat(counts)]
+
+    def search(is_wanted: np.ndarray) -> Pairs:
+        rows = np.flatnonzero(is_wanted)
+        for part in batches(counts[rows] + (1 if sparse.issparse(X) else X.shape[1] // 4)):
+            found = within(index, X[rows[part]], eps)
+            yield rows[part].repeat(np.diff(found.edges)), found.rows
+
+    with suppress(_TooMany):
+        _, kept, edges = within(index, None, eps, include_self=True, allow=allow)
+        return (counts := np.diff(edges)), look_up
+    return (counts := count_within(index, None, eps)), search
+
+
+def _by_lists(X: Any, index: Index, eps: float, min_weight: float, weights: np.ndarray) -> Clusters:
+    """Serve any index, by listing neighbourhoods."""
+    n_rows, (counts, pairs_of) = weights.size, _pair_lister(X, index, eps)
     masses = counts * weights
     if (weights != weights[0]).any():
-        masses[counts > 1] = 0
-        for rows, neighbors in pairs_of(np.arange(n_rows)):
+        masses = np.zeros(n_rows)
+        for rows, neighbors in pairs_of(counts > 0):
             masses += np.bincount(rows, weights[neighbors], n_rows)
     is_core = (masses >= min_weight) & (weights != 0)
     cores, parents = np.flatnonzero(is_core), np.arange(n_rows, dtype=np.int32)
     is_border = np.zeros(n_rows, bool)
-    for rows, neighbors in pairs_of(cores):
+    for rows, neighbors in pairs_of(is_core):
         is_link = is_core[neighbors]
         unite_pairs(parents, rows[is_link], neighbors[is_link])
         is_border[neighbors[~is_link]] = True
@@ -110,7 +134,7 @@ def _by_batches(
     labels[is_border] = n_rows
     # A given matrix may list a pair one way only, and then the core's list decides.
     from_cores = index.metric.name == "precomputed"
-    for pair in pairs_of(cores if from_cores else np.flatnonzero(is_border)):
+    for pair in pairs_of(is_core if from_cores else is_border):
         sources, targets = pair if from_cores else pair[::-1]
         is_reached = is_core[sources] & is_border[targets]
         np.minimum.at(labels, targets[is_reached], labels[sources[is_reached]])

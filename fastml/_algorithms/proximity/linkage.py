@@ -24,6 +24,8 @@ _CODES = {
     "ward": WARD,
 }
 _EDGES_PER_CALL = 1 << 20
+# Centroids are measured again after each merge. For wide rows, a matrix of 256 MB is quicker.
+_WIDE, _MOST_MATRIX_ROWS = 48, 8000
 
 
 def link_rows(X: np.ndarray, method: str, metric: Metric) -> np.ndarray:
@@ -33,6 +35,8 @@ def link_rows(X: np.ndarray, method: str, metric: Metric) -> np.ndarray:
         return _matrix_of(matrix_edges(index, n_rows, code), n_rows, sort=True)
     if code == SINGLE:
         edges = spanning_edges(index.points, metric.p)
+    elif X.shape[1] >= _WIDE and n_rows <= _MOST_MATRIX_ROWS:
+        edges = matrix_edges(index, n_rows, code)
     else:
         edges = (ward_edges if code == WARD else centroid_edges)(index.points)
     return _matrix_of(_finished(index, edges), n_rows, sort=code != CENTROID)
@@ -40,7 +44,13 @@ def link_rows(X: np.ndarray, method: str, metric: Metric) -> np.ndarray:
 
 def link_condensed(distances: np.ndarray, n_rows: int, method: str) -> np.ndarray:
     """Return the linkage matrix of a condensed matrix of distances."""
-    return _matrix_of(matrix_edges(distances, n_rows, _CODES[method]), n_rows, sort=True)
+    if (code := _CODES[method]) < CENTROID:
+        return _matrix_of(matrix_edges(distances, n_rows, code), n_rows, sort=True)
+    unit = np.ldexp(0.5, np.frexp(distances.max())[1])  # keeps the squares within float64
+    squares = distances / unit
+    edges = matrix_edges(np.square(squares, out=squares), n_rows, code)
+    edges[:, 2] = unit * np.sqrt(edges[:, 2])
+    return _matrix_of(edges, n_rows, sort=code == WARD)
 
 
 def link_graph(

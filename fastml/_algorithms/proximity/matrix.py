@@ -5,17 +5,21 @@ import numpy as np
 from fastml._algorithms.neighbors import Index, Metric, build_index, nearest, scan
 from fastml._algorithms.proximity.steps import merge_all, padded, scans_per_call
 from fastml._kernels.common.simd import LANES
-from fastml._kernels.proximity.matrix import AHEAD, Matrix, find_nearest, merge_entries
+from fastml._kernels.proximity.matrix import AHEAD, CENTROID, Matrix, fill_rows, merge_entries
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_blocks
 
-_BAND = 32  # rows measured together
+_BAND = 32  # rows measured together, or more if they are short
+_BAND_ENTRIES = 1 << 14
 _CACHED_ROWS = 1500  # the matrix of no more is quick to read in any order
 _CHEAP_FEATURES = 64  # with more, measuring the rows costs more than merging them
 
 
 def matrix_edges(distances: Index | np.ndarray, n_rows: int, method: int) -> np.ndarray:
-    """Return the merges of an index's rows, or of those that a condensed matrix describes."""
+    """Return the merges of an index's rows, or of those that a condensed matrix describes.
+
+    For CENTROID and WARD, the heights and any given distances are squares.
+    """
     require_memory(
         4 * n_rows**2,
         f"The matrix of distances between {n_rows:,} rows",
@@ -48,31 +52,27 @@ def _merges(distances: Index | np.ndarray, n_rows: int, method: int, pair_ns: fl
     )
 
     def fill(start: int, stop: int) -> None:
-        for first in range(start, stop, _BAND):
-            last = min(first + _BAND, stop)
-            _fill_band(matrix, distances, first, last)
-            find_nearest(matrix, n_rows, first, last)
+        for first in range(start, stop, height):
+            _fill_band(matrix, distances, method, first, min(first + height, stop))
 
-    run_blocks(fill, n_rows - 1, item_ns=n_rows * pair_ns, multiple_of=_BAND)
+    height = max(_BAND, _BAND_ENTRIES // n_rows)
+    run_blocks(fill, n_rows - 1, item_ns=n_rows * pair_ns, multiple_of=height)
     return merge_all(merge_entries, matrix, method, n_rows, scans_per_call(4 * n_rows))
 
 
-def _fill_band(matrix: Matrix, distances: Index | np.ndarray, first: int, last: int) -> None:
-    values, offsets, n_rows = matrix.values, matrix.offsets, matrix.offsets.size
+def _fill_band(
+    matrix: Matrix, distances: Index | np.ndarray, method: int, first: int, last: int
+) -> None:
     if isinstance(distances, np.ndarray):
-        band = slice(offsets[first] + first + 1, offsets[last - 1] + n_rows)
-        values[band] = distances[band]
+        starts = matrix.offsets[first:last] + np.arange(first + 1, last + 1)
+        fill_rows(matrix, first, last, distances, starts)
         return
+    points, is_given = distances.points, distances.metric.name == "precomputed"
+    later = Index(distances.metric, points[first:, first:] if is_given else points[first:])
 
     def keep(part: slice, block: np.ndarray) -> None:
-        for row, tail in enumerate(block, first + part.start):
-            values[offsets[row] + row + 1 : offsets[row] + n_rows] = tail[row + 1 - first :]
+        block = scan.finished(later, block) if method < CENTROID else block
+        starts = part.start + 1 + np.arange(len(block)) * (block.shape[1] + 1)
+        fill_rows(matrix, first + part.start, first + part.stop, block.ravel(), starts)
 
-    metric, points = distances.metric, distances.points
-    if metric.name == "precomputed":
-        keep(slice(0, None), points[first:last, first:])
-    else:
-        later = Index(metric, points[first:])
-        scan.map_blocks(
-            later, points[first:last], lambda part, block: keep(part, scan.finished(later, block))
-        )
+    scan.map_blocks(later, later.points[: last - first], keep)

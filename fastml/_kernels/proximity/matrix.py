@@ -29,12 +29,31 @@ class Matrix(NamedTuple):
     alive: np.ndarray  # the living, in order
 
 
+class Merge(NamedTuple):
+    """The union of clusters a and b."""
+
+    size: float
+    share_of_a: float
+    height: float
+
+
 @inline
 def combined(method: int, from_a: float, from_b: float, share_of_a: float) -> float:
     """Return a cluster's distance from the union of a and b (Lance and Williams)."""
     if method == AVERAGE:
         return from_b + share_of_a * (from_a - from_b)
     return max(from_a, from_b) if method == COMPLETE else min(from_a, from_b)
+
+
+@inline
+def _updated(method: int, from_a: float, from_b: float, size: int, merge: Merge) -> float:
+    """Return `combined` for a cluster of some size. CENTROID and WARD work on squares."""
+    if method < CENTROID:
+        return combined(method, from_a, from_b, merge.share_of_a)
+    mean = combined(AVERAGE, from_a, from_b, merge.share_of_a)
+    if method == CENTROID:
+        return mean - merge.share_of_a * (1 - merge.share_of_a) * merge.height
+    return mean + size / (merge.size + size) * (from_a + from_b - merge.height - mean)
 
 
 @inline
@@ -49,9 +68,15 @@ def _look_ahead(matrix: Matrix, a: int, n_rows: int) -> None:
 
 
 @kernel
-def find_nearest(matrix: Matrix, n_rows: int, start: int, stop: int) -> None:
-    """Set the keys and nearest clusters of some rows."""
+def fill_rows(
+    matrix: Matrix, start: int, stop: int, source: np.ndarray, starts: np.ndarray
+) -> None:
+    """Set up some rows, given the place in `source` of each one's distances from later rows."""
+    n_rows = matrix.offsets.size
     for a in range(start, stop):
+        row, given = matrix.values[matrix.offsets[a] + a + 1 :], source[starts[a - start] :]
+        for later in range(n_rows - a - 1):
+            row[later] = given[later]
         _look_ahead(matrix, a, n_rows)
 
 
@@ -59,7 +84,8 @@ def find_nearest(matrix: Matrix, n_rows: int, start: int, stop: int) -> None:
 def _merge(matrix: Matrix, method: int, a: int, b: int, n_alive: int, n_rows: int) -> None:
     """Merge a into b > a, updating b's distances from the clusters before, between and after."""
     values, offsets, sizes, keys, nearest, alive = matrix
-    share = sizes[a] / (sizes[a] + sizes[b])
+    size = float(sizes[a] + sizes[b])
+    merge = Merge(size, sizes[a] / size, values[offsets[a] + b])
     sizes[a], sizes[b], keys[a] = 0, sizes[a] + sizes[b], np.inf
     place = 0
     while alive[place] < a:
@@ -67,7 +93,10 @@ def _merge(matrix: Matrix, method: int, a: int, b: int, n_alive: int, n_rows: in
         simd.prefetch(values, offsets[alive[place + AHEAD]] + a)
         simd.prefetch(values, offsets[alive[place + AHEAD]] + b)
         entry = offsets[other] + b
-        values[entry] = combined(method, values[offsets[other] + a], values[entry], share)
+        gap = _updated(method, values[offsets[other] + a], values[entry], sizes[other], merge)
+        values[entry] = gap
+        if method == CENTROID and gap < keys[other]:  # no other linkage brings clusters closer
+            keys[other], nearest[other] = gap, b
         place += 1
     for later in range(place, n_alive):
         alive[later] = alive[later + 1]
@@ -75,13 +104,14 @@ def _merge(matrix: Matrix, method: int, a: int, b: int, n_alive: int, n_rows: in
         other = alive[place]
         simd.prefetch(values, offsets[alive[place + AHEAD]] + b)
         entry = offsets[other] + b
-        values[entry] = gap = combined(method, values[offsets[a] + other], values[entry], share)
+        gap = _updated(method, values[offsets[a] + other], values[entry], sizes[other], merge)
+        values[entry] = gap
         if gap < keys[other]:
             keys[other], nearest[other] = gap, b
         place += 1
     from_a, from_b = values[offsets[a] + b + 1 :], values[offsets[b] + b + 1 :]
     for later in range(n_rows - b - 1):
-        from_b[later] = combined(method, from_a[later], from_b[later], share)
+        from_b[later] = _updated(method, from_a[later], from_b[later], sizes[b + 1 + later], merge)
 
 
 @kernel
