@@ -168,7 +168,7 @@ def test_tokens_of_any_type():
     assert edit_distance([np.int8(1), (2, 3), "a"], [np.float32(1), (2, 3), "b"]) == 1
     assert edit_distance(np.array([1, 2]), "12") == 2
     assert edit_distance(np.array([2**63 - 1]), np.array([2**63], np.uint64)) == 1
-    assert edit_distance("мир\0", "мiр") == edit_distance(np.array(list("a-b-c"))[::2], "c") == 2
+    assert edit_distance("жил\0", "жiл") == edit_distance(np.array(list("a-b-c"))[::2], "c") == 2
     assert edit_distance(b"abc", b"abd") == edit_distance("a\0", "a") == 1
     assert edit_distance("abc", pd.Series(["a", "b", "c"], index=[5, 4, 3])) == 0
     names = ["ann", "anna", "", "bob"]
