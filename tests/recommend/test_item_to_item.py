@@ -34,6 +34,16 @@ def test_neighbours_and_scores_equal_those_of_the_whole_matrix(seed, n_items, k)
         assert_allclose(found, row[items])
 
 
+@pytest.mark.usefixtures("four_cores")
+@pytest.mark.parametrize("rating", [1e-200, 1, 1e200])
+def test_tied_neighbours_go_to_the_lowest_ids_in_a_large_catalogue(rating):
+    items = np.arange(100_000)
+    pairs = np.column_stack([items % 10_000, items])  # each user has ten items of their own
+    graph = ItemToItem(3).fit(pairs, np.full(len(pairs), rating)).similarities_
+    assert_array_equal(graph.data, np.ones(300_000))
+    assert_array_equal(graph.indices[-3:], [9_999, 19_999, 29_999])
+
+
 def test_ids_keep_their_types_in_every_form_of_pairs():
     frame = pd.DataFrame(BOUGHT, columns=["user", "item"])
     polars = pl.DataFrame(BOUGHT, schema=["user", "item"], orient="row")

@@ -1,30 +1,42 @@
 """Scores items by their cosine similarity to the items that a user has."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.neighbors import Metric, build_index, nearest
+from fastml._algorithms.directions import unit_rows
 from fastml._kernels.common.csr import csr_parts
-from fastml._kernels.recommend.votes import score_pairs
-from fastml._runtime.pool import run_blocks
+from fastml._kernels.recommend.similarity import find_similar, score_pairs
+from fastml._runtime.memory import require_memory
+from fastml._runtime.pool import per_thread, run_blocks
 
-_ROUNDING = 1e-12  # a similarity is one minus a distance, so less than this is zero
+_ROUNDING = 1e-12  # ratings of both signs may cancel to as much as this
 
 
 def neighbour_graph(ratings: Any, n_neighbors: int) -> Any:
     """Return CSR whose row i holds the positive similarities of the items most like column i."""
     n_items = ratings.shape[1]
-    if (k := min(n_neighbors, n_items - 1)) == 0:
-        return sparse.csr_array((1, 1))
-    by_item = ratings.T.tocsr()
-    by_item.eliminate_zeros()
-    distances, items = nearest(build_index(by_item, Metric("cosine")), None, k)
-    # The search takes two items without ratings to be alike.
-    is_kept = (distances < 1 - _ROUNDING) & (np.diff(by_item.indptr) > 0)[:, None]
+    k = min(n_neighbors, n_items)
+    require_memory(
+        32.0 * n_items * k, f"Keeping {k:,} neighbours of each item", "Lower n_neighbors."
+    )
+    by_item = unit_rows(ratings.T.tocsr())[0]
+    matrices = csr_parts(by_item), csr_parts(by_item.T.tocsr())
+    similarities, items = np.full((n_items, k), _ROUNDING), np.zeros((n_items, k), np.int32)
+    sums = per_thread(partial(np.zeros, n_items))
+    # Popular items take far longer, so blocks are cut from the products that lie before each item.
+    products = np.append(0, np.diff(ratings.indptr)[by_item.indices].cumsum())[by_item.indptr]
+
+    def find(*bounds: int) -> None:
+        find_similar(*matrices, *products.searchsorted(bounds), sums(), similarities, items)
+
+    run_blocks(find, int(products[-1]), 2)
+    is_kept = similarities > _ROUNDING
     edges = np.append(0, is_kept.sum(axis=1).cumsum())
-    return sparse.csr_array((1 - distances[is_kept], items[is_kept], edges), (n_items, n_items))
+    parts = np.minimum(similarities[is_kept], 1), items[is_kept], edges
+    return sparse.csr_array(parts, (n_items, n_items))
 
 
 def best_items(
