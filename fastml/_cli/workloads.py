@@ -151,6 +151,12 @@ def _factors(kind: type[Estimator]) -> None:
     kind(16, max_iter=2).fit(np.random.default_rng(0).random((8000, 300), np.float32))
 
 
+def _frames(kind: type[Estimator]) -> None:
+    _exercise(kind)
+    for X, y in _tables([(2500, 4)], takes_sparse=False):  # a data frame is in Fortran order
+        kind().fit(X, y).predict(np.asfortranarray(X))
+
+
 def _centres(kind: type[Estimator]) -> None:
     _exercise(kind)
     for dtype in np.float64, np.float32:  # too many rows for the seeding to pack
@@ -208,6 +214,7 @@ _JOBS: dict[str, Callable[[Any], None]] = {
     "ItemToItem": _pairs,
     "MatrixFactorization": _pairs,
     "KDTree": _search_tree,
+    "LinearRegression": _frames,
     "KMeans": _centres,
     "MarkovChain": _chain,
     "NMF": _factors,
