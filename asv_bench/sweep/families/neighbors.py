@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
+from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
@@ -20,7 +21,9 @@ from asv_bench.sweep.tables import FORMS
 NARROW = {"columns": (3,), "forms": ("float64",)}
 PAIRS = {"large": 10_000, "power": 2}
 SOME_FORMS = {"columns": (10, 200), "forms": ("float64", "sparse")}
-SEARCH = {"methods": ("kneighbors",), "large": 10_000}
+# scikit-learn's fit only keeps wide or sparse rows, where fastml's prepares the search.
+FIRST_ANSWERS = {"fit and 100 queries": lambda m, t: clone(m).fit(t.X).kneighbors(t.X[:100])}
+SEARCH = {"methods": ("kneighbors",), "more": FIRST_ANSWERS, **PAIRS}
 WHOLE_MODEL = {"model_rows": 100_000, **NARROW}
 PROBABILITIES = ("predict", "predict_proba")
 
@@ -140,7 +143,7 @@ def ratio_recipe(X):
 
 
 SUBJECTS = [
-    estimator("neighbors.KNeighborsClassifier", methods=PROBABILITIES, large=20_000),
+    estimator("neighbors.KNeighborsClassifier", methods=PROBABILITIES, large=30_000),
     estimator("neighbors.KNeighborsClassifier", "narrow", methods=PROBABILITIES, **WHOLE_MODEL),
     estimator(
         "neighbors.KNeighborsClassifier",
@@ -148,7 +151,7 @@ SUBJECTS = [
         params={"n_neighbors": 100, "weights": "distance"},
         classes=50,
         methods=PROBABILITIES,
-        large=20_000,
+        large=30_000,
         columns=(10, 200),
     ),
     estimator("neighbors.KNeighborsRegressor", "narrow", methods=("predict",), **WHOLE_MODEL),
@@ -157,20 +160,21 @@ SUBJECTS = [
         "by distance",
         params={"weights": "distance"},
         methods=("predict",),
-        large=10_000,
-        **SOME_FORMS,
+        **SOME_FORMS | PAIRS,
     ),
-    search("many rows", {}, model_rows=100_000, large=100_000, columns=(10,), power=2),
+    search("many rows", {}, model_rows=100_000, large=100_000, columns=(10,)),
     search("k=290", {"n_neighbors": 290}, **SOME_FORMS),
     search("cosine", {"metric": "cosine"}, **SOME_FORMS),
     search("manhattan", {"metric": "manhattan"}, **SOME_FORMS),
     search("chebyshev", {"metric": "chebyshev"}, columns=(3, 200)),
-    search("p=1.5", {"p": 1.5}, columns=(3, 30), large=3_000, power=2),
+    search("p=1.5", {"p": 1.5}, columns=(3, 30), large=3_000),
     search("p=3", {"p": 3}, columns=(3, 30)),
-    search("p=20", {"p": 20}, columns=(3, 30), large=3_000, power=2),
+    search("p=20", {"p": 20}, columns=(3, 30), large=3_000),
     search("weighted columns", {"metric_params": {"w": np.arange(1.0, 11)}}),
-    search("haversine", {"metric": "haversine"}, columns=(2,), content=places, large=100_000),
-    search("precomputed", {"metric": "precomputed"}, content=distances, large=3_000, power=2),
+    search(
+        "haversine", {"metric": "haversine"}, columns=(2,), content=places, large=100_000, power=1
+    ),
+    search("precomputed", {"metric": "precomputed"}, content=distances, large=3_000),
     by_radius(
         "neighbors.NearestNeighbors",
         "radius",
@@ -198,7 +202,7 @@ SUBJECTS = [
         **NARROW,
     ),
     estimator("neighbors.NearestCentroid", classes=5, forms=FORMS[:2] + FORMS[3:]),
-    # scikit-learn makes sparse rows dense, so that more would not fit in memory.
+    # scikit-learn makes sparse rows dense, so wider ones would not fit in memory.
     estimator("neighbors.NearestCentroid", "sparse", forms=("sparse",), columns=(10, 50)),
     estimator(
         "neighbors.NearestCentroid",

@@ -19,9 +19,10 @@ from fastml._ext.search import PACKET, Searcher, can_shortlist
 from fastml._runtime.cpu import REGISTER_BYTES
 from fastml._runtime.pool import checkpoint, per_thread, run_blocks
 
-_ROWS_APART = 150
+_ROWS_APART = 60  # for each query, besides its k: with more, queries do better alone
 _LONGEST_LISTS = 1 << 14  # of neighbours; a packet's lists of more would outgrow the cache
 _FEWEST_PROBED = 4  # packets; trying one of fewer would cost more than it could save
+_FEWEST_PROBED_POINTS = 30_000  # the same, for all that a search is guessed to measure
 _MOST_PROBES = 8
 _MOST_UNCOUNTED = 1 << 15  # points; a lone query is given room for them all
 
@@ -58,8 +59,8 @@ def _travel_alone(index: Index, n_queries: int, k: int) -> bool:
         return True
     # Queries far apart in a tree that prunes well would only lead each other astray.
     n_points, n_features = index.points.shape
-    are_apart = k > 0 and n_points > (_ROWS_APART + 4 * k) * n_queries
-    return are_apart and index.rows is not None and n_points > 8 * 4**n_features
+    are_apart = k > 0 and n_points > (_ROWS_APART + k) * n_queries
+    return are_apart and index.rows is not None and n_points > 32 * 2**n_features
 
 
 def _in_order(queries: np.ndarray) -> np.ndarray:
@@ -72,11 +73,10 @@ def query_ns(
     """Estimate the time of one query for the k nearest, or within `radii`."""
     (n_queries, n_features), packet = batch.points.shape, batch.packet
     n_packets = -(-n_queries // packet)
+    work = min(len(index.points), (100 + 10 * k) * 2.0 ** min(n_features, 64))
     if index.rows is None:
         work = len(index.points) / (3 if batch.shortlists else 1)
-    elif n_packets < _FEWEST_PROBED:
-        work = min(len(index.points), (100 + 10 * k) * 2.0 ** min(n_features, 64))
-    else:
+    elif n_packets >= _FEWEST_PROBED and (k == 0 or n_packets * work >= _FEWEST_PROBED_POINTS):
         n_probes = min(n_packets // 32 + 1, _MOST_PROBES)
         middles = (2 * np.arange(n_probes) + 1) * n_packets // (2 * n_probes)
         picks = (packet * middles[:, None] + np.arange(packet)).ravel()
