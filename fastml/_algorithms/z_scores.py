@@ -15,37 +15,40 @@ _CHUNK = 1 << 15  # values; stays in the cache
 _WIDE = 64
 
 
-def _by_chunks(X: np.ndarray, use: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
-    """Return `use(columns)` for each chunk of rows, given as a transposed float64 copy."""
+def _by_chunks(X: np.ndarray, use: Callable[[np.ndarray, slice], np.ndarray]) -> list[np.ndarray]:
+    """Return `use(columns, rows)` for each chunk of rows, given as a transposed float64 copy."""
     height = max(_CHUNK // X.shape[1], 16)
     order: Any = "C" if X.shape[1] < _WIDE else "K"  # NumPy is slow on short contiguous runs
 
     def task(start: int, stop: int) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
-            chunks = (X[first : min(first + height, stop)] for first in range(start, stop, height))
-            return [use(np.array(chunk.T, np.float64, order=order)) for chunk in chunks]
+            chunks = (slice(row, min(row + height, stop)) for row in range(start, stop, height))
+            return [use(np.array(X[rows].T, np.float64, order=order), rows) for rows in chunks]
 
     return [part for parts in run_blocks(task, len(X), item_ns=X.shape[1]) for part in parts]
 
 
-def mean_and_deviation(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's mean and standard deviation, whatever its origin and unit."""
-    origin = X[0, :, None].astype(np.float64)
+def mean_and_deviation(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's weighted mean and standard deviation, whatever its origin and unit."""
+    if not weights.all():
+        X, weights = X[weights > 0], weights[weights > 0]
+    origin, shares = X[weights.argmax(), :, None].astype(np.float64), weights / weights.sum()
 
-    def sum_and_reach(columns: np.ndarray) -> np.ndarray:
+    def shift_and_reach(columns: np.ndarray, rows: slice) -> np.ndarray:
         columns -= origin
-        return np.array([columns.sum(axis=1), abs(columns).max(axis=1)])
+        shift = np.einsum("ij,j->i", columns, shares[rows])
+        return np.array([shift, np.abs(columns, out=columns).max(axis=1)])
 
-    parts = np.array(_by_chunks(X, sum_and_reach))
-    means, reach = origin[:, 0] + parts[:, 0].sum(axis=0) / len(X), parts[:, 1].max(axis=0)
+    parts = np.array(_by_chunks(X, shift_and_reach))
+    means, reach = origin[:, 0] + parts[:, 0].sum(axis=0), parts[:, 1].max(axis=0)
     units = np.where(reach > 0, reach, 1)
 
-    def squares(columns: np.ndarray) -> np.ndarray:
+    def squares(columns: np.ndarray, rows: slice) -> np.ndarray:
         columns -= means[:, None]
         columns /= units[:, None]
-        return np.einsum("ij,ij->i", columns, columns)
+        return np.einsum("ij,j->i", np.square(columns, out=columns), shares[rows])
 
-    return means, units * np.sqrt(np.sum(_by_chunks(X, squares), axis=0) / len(X))
+    return means, units * np.sqrt(np.sum(_by_chunks(X, squares), axis=0))
 
 
 def median_and_deviation(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +80,7 @@ def reordered_medians(columns: np.ndarray) -> np.ndarray:
 def largest_z_scores(X: np.ndarray, centers: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Return each row's greatest |z|. Any change in a column of scale zero is infinite."""
 
-    def largest(columns: np.ndarray) -> np.ndarray:
+    def largest(columns: np.ndarray, _: slice) -> np.ndarray:
         columns -= centers[:, None]
         columns /= scales[:, None]
         return np.fmax.reduce(np.abs(columns, out=columns), axis=0, initial=0)  # skips 0 / 0
