@@ -197,25 +197,12 @@ class RadiusNeighborsClassifier(_Classifier, RadiusEstimator):
         The distance within which rows are neighbours.
     weights : {"uniform", "distance"} or callable, default="uniform"
         Equal, the inverse of the distance, or a function from distances to weights.
-    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
-        All give the same answer, so the fastest method for the data is used.
-    leaf_size : int, default=30
-        The most distinct rows in a leaf of the tree. It affects only speed and memory.
-    p : float, default=2
-        The power of the Minkowski metric.
-    metric : str, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "haversine"
-        (latitude and longitude in radians) or "precomputed".
     outlier_label : label, list of labels or "most_frequent", default=None
         The prediction for a row with no neighbours. None makes that an error.
-    metric_params : dict, default=None
-        For the Minkowski metric, "p" and the features' weights "w".
-    n_jobs : int, default=None
-        The number of threads. None uses every core.
-    boxsize : float or array of shape (n_features,), default=None
-        The sides of a periodic box, in which distances wrap around.
     class_weight : dict, list of dicts or "balanced", default=None
         Multiplies the votes for each class. "balanced" divides by its share of the rows.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, boxsize : object
+        The distance and the search, as in `NearestNeighbors`.
 
     Attributes
     ----------
@@ -225,12 +212,8 @@ class RadiusNeighborsClassifier(_Classifier, RadiusEstimator):
         The label, for each output, of a row with no neighbours.
     outputs_2d_ : bool
         Whether y has several columns.
-    n_samples_fit_ : int
-        The number of training rows.
-    effective_metric_ : str
-        The metric, with Minkowski's powers 1, 2 and infinity under their own names.
-    effective_metric_params_ : dict
-        Its parameters.
+    n_samples_fit_, effective_metric_, effective_metric_params_ : object
+        As in `NearestNeighbors`.
 
     Examples
     --------

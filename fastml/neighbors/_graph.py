@@ -39,17 +39,10 @@ def kneighbors_graph(
         The number of neighbours.
     mode : {"distance", "connectivity"}, default="connectivity"
         Whether the graph holds distances or ones.
-    metric : str, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "haversine"
-        (latitude and longitude in radians) or "precomputed".
-    p : float, default=2
-        The power of the Minkowski metric.
-    metric_params : dict, default=None
-        For the Minkowski metric, "p" and the features' weights "w".
     include_self : bool or "auto", default=False
         Whether a row is its own neighbour. "auto" means only in connectivity mode.
-    n_jobs : int, default=None
-        The number of threads. None uses every core.
+    metric, p, metric_params, n_jobs : object
+        The distance and the search, as in `NearestNeighbors`.
 
     Returns
     -------
@@ -92,17 +85,10 @@ def radius_neighbors_graph(
         The distance within which rows are neighbours.
     mode : {"distance", "connectivity"}, default="connectivity"
         Whether the graph holds distances or ones.
-    metric : str, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "haversine"
-        (latitude and longitude in radians) or "precomputed".
-    p : float, default=2
-        The power of the Minkowski metric.
-    metric_params : dict, default=None
-        For the Minkowski metric, "p" and the features' weights "w".
     include_self : bool or "auto", default=False
         Whether a row is its own neighbour. "auto" means only in connectivity mode.
-    n_jobs : int, default=None
-        The number of threads. None uses every core.
+    metric, p, metric_params, n_jobs : object
+        The distance and the search, as in `NearestNeighbors`.
 
     Returns
     -------
@@ -163,32 +149,13 @@ class KNeighborsTransformer(_Transformer, NearestEstimator):
         Whether the graph holds distances or ones.
     n_neighbors : int, default=5
         The number of neighbours.
-    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
-        All give the same answer, so the fastest method for the data is used.
-    leaf_size : int, default=30
-        The most distinct rows in a leaf of the tree. It affects only speed and memory.
-    metric : str, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "haversine"
-        (latitude and longitude in radians) or "precomputed".
-    p : float, default=2
-        The power of the Minkowski metric.
-    metric_params : dict, default=None
-        For the Minkowski metric, "p" and the features' weights "w".
-    n_jobs : int, default=None
-        The number of threads. None uses every core.
-    eps : float, default=0.0
-        Search faster by letting each neighbour be up to 1 + eps times as far as the true one.
-    boxsize : float or array of shape (n_features,), default=None
-        The sides of a periodic box, in which distances wrap around.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, eps, boxsize : object
+        The distance and the search, as in `NearestNeighbors`.
 
     Attributes
     ----------
-    n_samples_fit_ : int
-        The number of training rows.
-    effective_metric_ : str
-        The metric, with Minkowski's powers 1, 2 and infinity under their own names.
-    effective_metric_params_ : dict
-        Its parameters.
+    n_samples_fit_, effective_metric_, effective_metric_params_ : object
+        As in `NearestNeighbors`.
 
     Examples
     --------
@@ -241,30 +208,13 @@ class RadiusNeighborsTransformer(_Transformer, RadiusEstimator):
         Whether the graph holds distances or ones.
     radius : float, default=1.0
         The distance within which rows are neighbours.
-    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
-        All give the same answer, so the fastest method for the data is used.
-    leaf_size : int, default=30
-        The most distinct rows in a leaf of the tree. It affects only speed and memory.
-    metric : str, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "haversine"
-        (latitude and longitude in radians) or "precomputed".
-    p : float, default=2
-        The power of the Minkowski metric.
-    metric_params : dict, default=None
-        For the Minkowski metric, "p" and the features' weights "w".
-    n_jobs : int, default=None
-        The number of threads. None uses every core.
-    boxsize : float or array of shape (n_features,), default=None
-        The sides of a periodic box, in which distances wrap around.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, boxsize : object
+        The distance and the search, as in `NearestNeighbors`.
 
     Attributes
     ----------
-    n_samples_fit_ : int
-        The number of training rows.
-    effective_metric_ : str
-        The metric, with Minkowski's powers 1, 2 and infinity under their own names.
-    effective_metric_params_ : dict
-        Its parameters.
+    n_samples_fit_, effective_metric_, effective_metric_params_ : object
+        As in `NearestNeighbors`.
 
     Examples
     --------

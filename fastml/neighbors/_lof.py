@@ -36,27 +36,12 @@ class LocalOutlierFactor(OutlierMixin, NearestEstimator):
     ----------
     n_neighbors : int, default=20
         The number of neighbours.
-    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
-        All give the same answer, so the fastest method for the data is used.
-    leaf_size : int, default=30
-        The most distinct rows in a leaf of the tree. It affects only speed and memory.
-    metric : str, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "haversine"
-        (latitude and longitude in radians) or "precomputed".
-    p : float, default=2
-        The power of the Minkowski metric.
-    metric_params : dict, default=None
-        For the Minkowski metric, "p" and the features' weights "w".
     contamination : "auto" or float, default="auto"
         The share of training rows that are outliers. "auto" flags factors above 1.5.
     novelty : bool, default=False
         Whether to judge new rows, with `predict`, or the training rows, with `fit_predict`.
-    n_jobs : int, default=None
-        The number of threads. None uses every core.
-    eps : float, default=0.0
-        Search faster by letting each neighbour be up to 1 + eps times as far as the true one.
-    boxsize : float or array of shape (n_features,), default=None
-        The sides of a periodic box, in which distances wrap around.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, eps, boxsize : object
+        The distance and the search, as in `NearestNeighbors`.
 
     Attributes
     ----------
@@ -66,12 +51,8 @@ class LocalOutlierFactor(OutlierMixin, NearestEstimator):
         The score below which a row is an outlier.
     n_neighbors_ : int
         The number of neighbours used, which is less than the number of rows.
-    n_samples_fit_ : int
-        The number of training rows.
-    effective_metric_ : str
-        The metric, with Minkowski's powers 1, 2 and infinity under their own names.
-    effective_metric_params_ : dict
-        Its parameters.
+    n_samples_fit_, effective_metric_, effective_metric_params_ : object
+        As in `NearestNeighbors`.
 
     Examples
     --------
@@ -132,7 +113,11 @@ class LocalOutlierFactor(OutlierMixin, NearestEstimator):
         self._densities_ = 1 / reach
         scores = self._scores(found, reach)
         if scores.min() < -1e7 and not self.novelty:
-            warn("Duplicate values are leading to incorrect results. Increase n_neighbors.")
+            warn(
+                "Duplicate values: more than n_neighbors rows are equal, so their density is "
+                "infinite and the rows beside them get huge factors. Raise n_neighbors above the "
+                "number of copies, or drop them."
+            )
         self.negative_outlier_factor_ = scores.astype(X.dtype, copy=False)
         self.offset_ = -1.5
         if not isinstance(self.contamination, str):

@@ -189,5 +189,12 @@ def test_the_centroids_probabilities_do_not_depend_on_the_units(units, convert):
     assert_allclose(model.predict_proba(convert(X * units)), expected)
 
 
+def test_copies_have_an_outlier_factor_of_one_and_a_row_beside_them_a_huge_one():
+    with pytest.warns(UserWarning, match="Duplicate values"):
+        model = ours.LocalOutlierFactor(3).fit([[0.0]] * 5 + [[1.0]])
+    assert_allclose(model.negative_outlier_factor_[:5], -1)
+    assert model.negative_outlier_factor_[5] < -1e9
+
+
 def test_a_narrow_integer_count_does_not_wrap():
     assert ours.KNeighborsTransformer(n_neighbors=np.uint8(255)).fit_transform(X).nnz == 256 * 300
