@@ -90,6 +90,11 @@ class StepwiseSelector(Selector):
         """Select the columns. `groups` goes to the splitter."""
         X = check_features(self, X, reset=True, accept_sparse=True, min_rows=2)
         y, weights = check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
+        if weights.sum() < min(np.count_nonzero(weights), 3):
+            raise ValueError(
+                f"sample_weight counts as repeated rows, but sums to {weights.sum():g}, which "
+                "leaves nothing to judge a column by. Scale it to a mean of one."
+            )
         folds = (
             fold_weights(self.cv, X, y, weights, groups) if self.criterion == "validation" else []
         )

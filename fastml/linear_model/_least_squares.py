@@ -4,8 +4,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._algorithms.linear.fits import Settings
-from fastml._algorithms.linear.least_squares import LeastSquares, fit_least_squares
+from fastml._algorithms.linear.fits import LeastSquares, Settings
+from fastml._algorithms.linear.least_squares import fit_least_squares
 from fastml._protocol.ecosystem import MultiOutputMixin, Tags, compute_sample_weight
 from fastml._protocol.estimator import fitted, fitting, warn_not_converged
 from fastml._protocol.inputs import check_features

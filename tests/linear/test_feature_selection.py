@@ -102,3 +102,15 @@ def test_signal_to_noise_serves_select_k_best():
     assert SelectKBest(signal_to_noise, k=1).fit(X, labels).get_support(indices=True) == [3]
     with pytest.raises(ValueError, match="one class"):
         signal_to_noise(X, np.zeros(200))
+
+
+def test_weights_that_count_as_too_few_rows_are_refused():
+    X, y, _ = table()
+    with pytest.raises(ValueError, match="sums to 1,"):
+        StepwiseSelector().fit(X, y, np.full(200, 1 / 200))
+
+
+def test_signal_to_noise_ignores_the_unit_of_y_and_finds_none_in_a_constant():
+    X, y, _ = table()
+    assert_allclose(signal_to_noise(X, y * 1e-170), signal_to_noise(X, y))
+    assert not signal_to_noise(X, np.full(200, 0.3)).any()

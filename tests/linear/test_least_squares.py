@@ -157,7 +157,21 @@ def test_bad_penalties_and_short_solves_are_named():
     with pytest.raises(ValueError, match="alphas must be positive"):
         RidgeCV([0, 1]).fit(X, y)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
-        Ridge(max_iter=1).fit(sparse.csr_array(X), y)
+        Ridge(max_iter=1).fit(sparse.csr_array(np.tile(X, (7, 1))), np.tile(y, 7))
+
+
+@pytest.mark.parametrize("n_rows", [60, 420], ids=["direct", "iterative"])
+@pytest.mark.parametrize("alpha", [0, 0.3])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1), (1e-140, 1e-170), (1e140, 1e160)])
+def test_wide_sparse_data_gets_the_dense_fit_in_any_units(n_rows, alpha, x_unit, y_unit):
+    X, y, weights = table(n_rows, 1500, 0.05)
+    X[:, ::2], Y = 0, np.c_[y, y**2]
+    expected = theirs.Ridge(alpha + 1e-9).fit(X, Y, weights + 1)
+    model = Ridge(alpha * x_unit**2, tol=1e-10)
+    model.fit(sparse.csr_array(X * x_unit), Y * y_unit, weights + 1)
+    assert model.solver_ == ("cholesky" if n_rows == 60 else "sparse_cg")
+    assert_allclose(model.coef_ * x_unit / y_unit, expected.coef_, atol=1e-7)
+    assert_allclose(model.intercept_ / y_unit, expected.intercept_, atol=1e-7)
 
 
 def test_a_non_negative_fit_ends_when_it_is_exact():
@@ -211,14 +225,6 @@ def test_sparse_ridge_fits_what_a_dominant_column_leaves():
     y += X[:, -1]
     exact = Ridge().fit(X, y).predict(X)
     assert_allclose(Ridge().fit(sparse.csr_array(X), y).predict(X), exact, atol=0.05)
-
-
-def test_a_column_whose_squares_underflow_is_refused_unless_a_penalty_drowns_it():
-    X = np.random.default_rng(0).normal(size=(30, 2))
-    tiny, y = X * [1, 1e-200], X.sum(axis=1)
-    with pytest.raises(ValueError, match=r"Column 1 .* underflow"):
-        LinearRegression().fit(tiny, y)
-    assert Ridge().fit(tiny, y).coef_[0] == pytest.approx(Ridge().fit(X[:, :1], y).coef_[0])
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

@@ -10,6 +10,7 @@ from sklearn import metrics
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import linear_model as lm
+from fastml._algorithms.linear import objectives, programs
 from tests.linear.problems import awkward, classes, each_form, table
 
 each_shape = pytest.mark.parametrize("shape", [(200, 6, 1), (80, 1200, 0.05)], ids=str)
@@ -71,6 +72,41 @@ def test_quantile_regression_is_the_optimum_of_the_primal_program(
     expected = theirs.QuantileRegressor(**params).fit(X, y, weights)
     assert_allclose(ours.coef_, expected.coef_, atol=1e-8)
     assert_allclose(ours.intercept_, expected.intercept_, atol=1e-8)
+
+
+@each_form
+@pytest.mark.parametrize("shape", [(300, 4, 1), (200, 30, 0.05), (40, 300, 0.1)], ids=str)
+@pytest.mark.parametrize(("quantile", "alpha"), [(0.5, 0), (0.1, 0.01)])
+@pytest.mark.parametrize("few_rows", [0, 1000], ids=["grouped", "whole"])
+def test_quantile_regression_on_some_rows_and_columns_is_optimal_for_all(
+    monkeypatch, form, shape, quantile, alpha, few_rows
+):
+    monkeypatch.setattr(programs, "_FEW_ROWS", few_rows)
+    X, y, weights = table(*shape)
+    y[::2] = y[::2].round()
+
+    def objective(kind, rows):
+        model = kind(quantile=quantile, alpha=alpha).fit(rows, y, weights)
+        loss = metrics.mean_pinball_loss(y, model.predict(X), sample_weight=weights, alpha=quantile)
+        return loss + alpha * abs(model.coef_).sum()
+
+    least = objective(theirs.QuantileRegressor, X)
+    assert objective(lm.QuantileRegressor, form(X)) == pytest.approx(least, abs=1e-9)
+
+
+def test_groups_of_rows_are_split_until_a_poor_start_leaves_no_trace(monkeypatch):
+    X, y, _ = table(1000)
+    expected = lm.QuantileRegressor(alpha=0).fit(X, y).coef_
+    start = np.arange(1000) % 2, np.ones(7, bool), np.zeros(1000)
+    monkeypatch.setattr(programs, "_quantile_start", lambda *_: start)
+    assert_allclose(lm.QuantileRegressor(alpha=0).fit(X, y).coef_, expected, atol=1e-9)
+
+
+def test_chebyshev_minimises_errors_far_below_the_solver_s_tolerance():
+    x = np.cos(np.linspace(0, np.pi, 801))
+    powers = np.vander(x, 9)
+    model = lm.ChebyshevRegressor().fit(powers[:, 1:-1], x + 1e-8 * powers[:, 0])
+    assert model.max_error_ == pytest.approx(1e-8 / 2**7, rel=1e-4)  # Chebyshev's theorem
 
 
 @each_form
@@ -182,3 +218,17 @@ def test_huber_finds_the_shortest_exact_fit_of_wide_text():
     y = X @ random.normal(size=5000) + random.standard_t(2, 200)
     model = lm.HuberRegressor().fit(sparse.csr_array(X), y)
     assert_allclose(model.coef_, lm.LinearRegression().fit(X, y).coef_, atol=1e-3)
+
+
+def test_huber_converges_on_square_text_that_is_too_large_for_a_hessian(monkeypatch):
+    random = np.random.default_rng(0)
+    X = sparse.csr_array(random.poisson(5 / np.arange(1, 151) ** 0.8, (150, 150)) / 6)
+    y = X @ random.normal(size=150) + random.standard_t(3, 150)
+    by_newton = lm.HuberRegressor().fit(X, y).predict(X)
+    monkeypatch.setattr(objectives, "MOST_FACTORISED", 0)
+    assert_allclose(lm.HuberRegressor().fit(X, y).predict(X), by_newton, atol=0.02)
+
+
+def test_huber_without_a_penalty_fits_wide_data_exactly():
+    X, y, _ = table(20, 60)
+    assert_allclose(lm.HuberRegressor(alpha=0).fit(X, y).predict(X), y, atol=1e-6)

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastml._algorithms.bayes.moments import GroupMoments, pooled
 from fastml._algorithms.linear.design import Design
-from fastml._algorithms.linear.least_squares import row_products
 from fastml._algorithms.linear.moments import gram
 
 _ROUNDING = 1e-13  # eigenvalues below this share of the largest are noise
@@ -106,7 +105,7 @@ def whiten_root(root: np.ndarray, tol: float) -> Whitening:
     """Return `whiten_covariance(root' root)` without forming it, for more columns than rows."""
     scales = _deviations(np.einsum("ij,ij->j", root, root))
     root = root / scales
-    variances, mixes = np.linalg.eigh(row_products(root.T.copy()))
+    variances, mixes = np.linalg.eigh(gram(Design(root.T.copy()), np.ones(root.shape[1]))[:-1, :-1])
     kept = _varying(variances, tol)
     return _whitening(root.T @ (mixes[:, kept] / np.sqrt(variances[kept])), variances[kept], scales)
 

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from fastml._algorithms.blockwise.passes import Block, Passes, each_by
 from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.fits import LeastSquares
 from fastml._algorithms.linear.least_squares import (
     CANCELLED,
-    LeastSquares,
     solve_non_negative,
     solve_normal,
     stacked,

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 MOSTLY_ZERO = 0.2  # the share of non-zeros below which skipping zeros beats vector instructions
 LEAST_VARIANCE = 1e-290  # below this, squares lose digits to underflow, or their inverses overflow
+_DROWNING = 1e-100  # a penalty from which columns that small change no prediction
 _TASK_NS, _CALL_NS = 200_000, 50_000_000
 _BALANCED_BLOCKS = 32
 _SAMPLED_ROWS = 32
@@ -229,6 +230,34 @@ def refuse_underflow(is_too_small: np.ndarray) -> None:
             f"Column {is_too_small.argmax()} of X has values so small that their squares "
             "underflow. Rescale it."
         )
+
+
+def refuse_tiny_columns(design: Design, weights: np.ndarray, penalty: Any = 0.0) -> None:
+    """Refuse a column whose squares underflow, unless the `penalty` on it makes them irrelevant."""
+    if np.min(penalty) >= _DROWNING:
+        return
+    # One ordinary value clears a column, so a few rows nearly always clear them all.
+    if design.is_sparse:
+        sizes = abs(design.rows.data)
+    else:
+        sample = design.dense_block(0, _SAMPLED_ROWS)
+        sizes = abs(sample[weights[:_SAMPLED_ROWS] > 0]).max(axis=0, initial=0)
+    if float(sizes.min(initial=1)) > _DROWNING:
+        return
+    squares = design.column_moments(weights)[1] / weights.sum()
+    is_tiny = (squares < LEAST_VARIANCE) & (penalty < _DROWNING)
+    if is_tiny.any():  # huge weights tell these from columns of zeros
+        magnified = design.take(np.flatnonzero(is_tiny)).column_moments(1e300 * (weights > 0))
+        is_tiny[is_tiny] = magnified[1] > 0
+    refuse_underflow(is_tiny)
+
+
+def require_squarable_targets(y: np.ndarray) -> None:
+    """Raise ValueError if the squares of a column of y would underflow or overflow."""
+    sizes = abs(y).max(axis=0)
+    if ((sizes > 0) & (sizes < LEAST_VARIANCE**0.5)).any():
+        raise ValueError("y has values so small that their squares underflow. Rescale it.")
+    require_squarable(len(y) * float(sizes.max()) * float(sizes.max()))
 
 
 def add_up(parts: list[Any]) -> Any:

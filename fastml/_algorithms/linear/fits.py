@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._algorithms.linear.inference import Inference
 from fastml._runtime.progress import Advance, silent
 
 
@@ -24,3 +25,13 @@ class Fit(NamedTuple):
     intercept: Any
     n_iter: int
     converged: bool | np.bool_
+
+
+class LeastSquares(NamedTuple):
+    """A fit with a row for each target, its method, and what an unpenalised direct one finds."""
+
+    fit: Fit
+    method: str
+    singular_values: np.ndarray | None = None
+    rank: int | None = None
+    inference: Inference | None = None

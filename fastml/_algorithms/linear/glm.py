@@ -6,11 +6,15 @@ import numpy as np
 from scipy.special import xlogy
 
 from fastml._algorithms.linear.conjugate import conjugate_gradients
-from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.design import (
+    Design,
+    centred_design,
+    refuse_tiny_columns,
+    require_squarable_targets,
+)
 from fastml._algorithms.linear.fits import Fit, Settings
-from fastml._algorithms.linear.least_squares import weighted_means
 from fastml._algorithms.linear.losses import named_loss, penalty_on
-from fastml._algorithms.linear.newton import Point, minimise_smooth
+from fastml._algorithms.linear.newton import Curvature, Point, minimise_smooth
 from fastml._algorithms.linear.objectives import RowLoss
 from fastml._runtime.blas import single_threaded_blas
 
@@ -23,6 +27,7 @@ def fit_poisson(
 ) -> Fit:
     """Minimise half the mean Poisson deviance plus alpha |coef|**2 / 2."""
     design, total = centred_design(X, weights, settings.fit_intercept).compressed(), weights.sum()
+    refuse_tiny_columns(design, weights, alpha)
     saturated = xlogy(y, y) - y
     # The last term keeps the value, which tolerances are relative to, above its rounding error.
     constant = weights @ (saturated + 1e-4 * (abs(saturated) + y))
@@ -43,10 +48,7 @@ class _ScaledHuber(RowLoss):
         self, design: Design, y: Any, weights: Any, epsilon: float, intercept: bool
     ) -> None:
         super().__init__(design, named_loss("huber", 2 * epsilon), y, weights, intercept)
-        self.epsilon, self.least_scale = epsilon, 0.0
-
-    def residuals(self, coef: np.ndarray) -> np.ndarray:
-        return self.targets - self.design.times(coef[:-1]) - coef[-1]
+        self.epsilon, self.least_scale, self.n_passes = epsilon, 0.0, 0
 
     def best_scale(self, coef: np.ndarray) -> float:
         """Solve variance = mean(min(residual**2, epsilon**2 variance)) by Newton, from above."""
@@ -63,11 +65,15 @@ class _ScaledHuber(RowLoss):
 
     def evaluate(self, coef: np.ndarray) -> Point:
         scale = self.best_scale(coef)
-        self.loss, self.constant = (
-            self.loss._replace(stiffness=2 / scale),
-            scale * self.weights.sum(),
-        )
+        self.loss = self.loss._replace(stiffness=2 / scale)
+        self.constant, self.n_passes = scale * self.weights.sum(), self.n_passes + 1
         return super().evaluate(coef)
+
+    def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
+        """Let iterations grow with the work done, as a fit close to a linear program needs much."""
+        found = super().curvature(point, l2, max(budget, self.n_passes))
+        steps = min(self.n_passes // 4, self.design.n_columns)
+        return found if found.is_exact else found._replace(steps=max(found.steps, steps))
 
 
 def _wide_start(objective: _ScaledHuber, l2: np.ndarray, zero: np.ndarray, scale: float) -> Any:
@@ -78,8 +84,8 @@ def _wide_start(objective: _ScaledHuber, l2: np.ndarray, zero: np.ndarray, scale
     """
     design, intercept = objective.design, objective.fit_intercept
     data = design, objective.targets[:, None], objective.weights
-    means, settings = weighted_means(*data, intercept), Settings(intercept, 1e-8, _START_STEPS)
-    fit = conjugate_gradients(*data, means, np.zeros(design.n_columns), settings)
+    settings = Settings(intercept, 1e-8, _START_STEPS)
+    fit = conjugate_gradients(*data, np.zeros(design.n_columns), settings)
     objective.least_scale = scale
     starts = zero, objective.start((fit.coef, fit.intercept), 0.0)
     return min(starts, key=lambda coef: objective.evaluate(coef).value + l2 @ coef**2 / 2)
@@ -91,6 +97,8 @@ def fit_huber(
 ) -> tuple[Fit, float, np.ndarray]:
     """Return the fit that minimises Huber's loss + alpha |coef|**2, its scale, and the outliers."""
     design = centred_design(X, weights, settings.fit_intercept).compressed()
+    refuse_tiny_columns(design, weights, alpha)
+    require_squarable_targets(y)
     middle = float(np.median(y[weights > 0])) * settings.fit_intercept
     gaps = abs(y - middle)[(weights > 0) & (y != middle)]
     size = float(np.median(gaps)) if gaps.size else 1.0
@@ -104,7 +112,8 @@ def fit_huber(
     for objective.least_scale in size * np.logspace(-2, -8, 7):
         found = minimise_smooth(objective, l2, coef, settings.tol, settings.max_iter - n_iter)
         coef, n_iter, scale = found.coef, n_iter + found.n_iter, objective.best_scale(found.coef)
-        if not found.converged or scale > objective.least_scale:
+        is_sharp = scale * weights.sum() < settings.tol * found.point.value  # the floor's cost
+        if not found.converged or scale > objective.least_scale or is_sharp:
             break
     outliers = abs(objective.residuals(coef)) > epsilon * scale
     (coef,), (intercept,) = objective.unshifted(coef)

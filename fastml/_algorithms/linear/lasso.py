@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.linear.design import Design, add_up, centred_design
+from fastml._algorithms.linear.design import (
+    Design,
+    add_up,
+    centred_design,
+    refuse_tiny_columns,
+    require_squarable_targets,
+)
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.losses import named_loss, penalty_on
 from fastml._algorithms.linear.newton import Point
@@ -51,11 +57,8 @@ class GramLasso:
     """Solves for any number of targets, given xx = X'X. Hold BLAS to one thread."""
 
     def __init__(self, xx: np.ndarray, l2: float = 0.0, positive: bool = False) -> None:
-        self._descent, self._l2, self._positive = (
-            GramDescent(xx + l2 * np.eye(len(xx))),
-            l2,
-            positive,
-        )
+        self._descent = GramDescent(xx + l2 * np.eye(len(xx)))
+        self._l2, self._positive = l2, positive
 
     def solve(
         self,
@@ -98,6 +101,8 @@ def lasso_path(
 ) -> Path:
     """Fit each column of Y at each strength of the penalty, starting from the fit before."""
     design = centred_design(X, weights, settings.fit_intercept)
+    require_squarable_targets(Y)
+    refuse_tiny_columns(design, weights, strengths.min() / weights.sum() / (abs(Y).max() or 1))
     shape, penalties = (len(strengths), Y.shape[1]), np.outer(strengths, [l1_ratio, 1 - l1_ratio])
     path = Path(
         np.zeros((*shape, design.n_columns)),

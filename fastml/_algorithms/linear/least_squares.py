@@ -1,46 +1,35 @@
 """Least squares and ridge regression, by whichever route the shape of X makes cheapest."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from fastml._algorithms.linear.conjugate import conjugate_gradients
 from fastml._algorithms.linear.design import (
     LEAST_VARIANCE,
     Design,
     centred_design,
+    refuse_tiny_columns,
     refuse_underflow,
+    require_squarable_targets,
 )
-from fastml._algorithms.linear.fits import Fit, Settings
+from fastml._algorithms.linear.fits import Fit, LeastSquares, Settings
 from fastml._algorithms.linear.inference import Inference, spreads, with_intercept
 from fastml._algorithms.linear.losses import Penalty, named_loss
-from fastml._algorithms.linear.moments import gram
 from fastml._algorithms.linear.normal import (
     Normal,
     Root,
-    graded_svd,
     normal_of,
     normal_root,
-    trusted_cholesky,
 )
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.quadratic import GramDescent
+from fastml._algorithms.linear.wide import solve_wide
 from fastml._algorithms.linear.working_set import minimise_sparse
 from fastml._runtime.blas import single_threaded_blas
 
 CANCELLED = 1e-6  # of the targets' squares: smaller errors must be measured on the rows
-_ALWAYS_DIRECT = 400  # columns
-
-
-class LeastSquares(NamedTuple):
-    """A fit with a row for each target, its method, and what an unpenalised direct one finds."""
-
-    fit: Fit
-    method: str
-    singular_values: np.ndarray | None = None
-    rank: int | None = None
-    inference: Inference | None = None
+_ALWAYS_DIRECT = 400  # columns, or rows
 
 
 @single_threaded_blas()
@@ -51,28 +40,29 @@ def fit_least_squares(
 
     `l2` broadcasts to (targets, columns). Of several minimisers, the shortest is returned.
     """
-    design = centred_design(X, weights, settings.fit_intercept)
     if len(l2) > 1:
         fits = [
             fit_least_squares(X, Y[:, [k]], weights, l2[[k]], positive, settings)
             for k in range(len(l2))
         ]
         return stacked(fits)
-    l2, data = np.broadcast_to(l2[0], design.n_columns), (design, Y, weights)
-    is_narrow = design.n_columns <= _ALWAYS_DIRECT or (
-        design.n_columns <= design.n_rows
+    design, intercept = centred_design(X, weights, settings.fit_intercept), settings.fit_intercept
+    (n, d), data = X.shape, (design, Y, weights)
+    l2 = np.broadcast_to(l2[0], d)
+    is_narrow = d <= _ALWAYS_DIRECT or (
+        d <= n
         and (not design.is_sparse or LinearObjective(design, weights, True).hessian_steps() < 100)
     )
+    is_wide = d > n and (l2.all() or not l2.any()) and not (design.is_sparse and is_narrow)
+    if is_narrow and not (is_wide or positive):
+        return solve_normal(normal_of(*data, intercept), l2, data, n, intercept)
+
+    refuse_tiny_columns(design, weights, l2)
     if positive:
         return LeastSquares(_non_negative(*data, l2, is_narrow, settings), "coordinate_descent")
-    if not is_narrow and (design.is_sparse or (l2.any() and not l2.all())):
-        means = weighted_means(*data, settings.fit_intercept)
-        return LeastSquares(conjugate_gradients(*data, means, l2, settings), "sparse_cg")
-    if not design.is_sparse and design.n_columns > design.n_rows and (l2.all() or not l2.any()):
-        return _solve_wide(*data, l2, settings.fit_intercept)
-
-    normal = normal_of(*data, settings.fit_intercept)
-    return solve_normal(normal, l2, data, design.n_rows, settings.fit_intercept)
+    is_direct = is_wide and (n <= _ALWAYS_DIRECT or not design.is_sparse)
+    found = solve_wide(*data, l2, intercept) if is_direct else None
+    return found or LeastSquares(conjugate_gradients(*data, l2, settings), "sparse_cg")
 
 
 def stacked(fits: list[LeastSquares]) -> LeastSquares:
@@ -115,49 +105,6 @@ def _inference(
     return Inference(estimates, np.outer(np.sqrt(errors / dof), unit), float(dof))
 
 
-def weighted_means(design: Design, Y: Any, weights: Any, intercept: bool) -> tuple[Any, Any]:
-    """Return the means of a design's columns and of the targets, or zeros without an intercept."""
-    shares = weights * (intercept / weights.sum())
-    return design.transposed_times(shares), shares @ Y
-
-
-def row_products(columns: np.ndarray) -> np.ndarray:
-    """Return the products of all pairs of rows of the matrix whose transpose is given."""
-    return gram(Design(columns), np.ones(len(columns)))[:-1, :-1]
-
-
-def centred_columns(design: Design, mean: np.ndarray) -> np.ndarray:
-    """Return the transpose of a dense design less its mean, as a new C array."""
-    return np.subtract(design.dense_block(0, design.n_rows).T, mean[:, None], order="C")
-
-
-def _solve_wide(design: Design, Y: Any, weights: Any, l2: Any, intercept: bool) -> LeastSquares:
-    """Solve through the products of the rows. All the columns are penalised, or none."""
-    x_mean, y_mean = weighted_means(design, Y, weights, intercept)
-    roots, ridge = np.sqrt(weights)[:, None], float(l2.any())
-    scales = np.sqrt(l2) if ridge else 1.0
-    rows, targets = centred_columns(design, x_mean).T, (Y - y_mean) * roots
-    rows *= roots
-    rows /= scales
-    products = row_products(rows.T)
-    # Centring leaves one null direction, which the targets are orthogonal to.
-    filled = products + roots * roots.T * (intercept * products.trace() / len(rows) / weights.sum())
-    filled.flat[:: len(rows) + 1] += ridge
-    singular, rank = None, len(rows) - intercept
-    if (factor := trusted_cholesky(filled)) is not None:
-        coef = linalg.cho_solve((factor, False), targets).T @ rows
-        if not ridge:
-            singular = np.sqrt(np.maximum(linalg.eigvalsh(products)[::-1], 0))
-    else:
-        left, singular, right, noise = graded_svd(rows, np.float64 if ridge else design.precision)
-        is_kept = singular > noise * (4 if ridge else 100)
-        gains = np.divide(singular, singular**2 + ridge, out=np.zeros(len(rows)), where=is_kept)
-        coef, rank = (targets.T @ left * gains) @ right, int(is_kept.sum())
-    coef /= scales
-    fit = Fit(coef, y_mean - coef @ (x_mean + design.origin), 1, True)
-    return LeastSquares(fit, "cholesky", singular, rank)
-
-
 def solve_non_negative(normal: Normal, l2: np.ndarray, max_iter: int) -> Fit:
     """Return the best coefficients that are not negative."""
     coefs, slopes = np.zeros(normal.xy.shape[::-1]), -normal.xy.T.copy()
@@ -170,14 +117,12 @@ def solve_non_negative(normal: Normal, l2: np.ndarray, max_iter: int) -> Fit:
 def _non_negative(
     design: Design, Y: Any, weights: Any, l2: Any, is_narrow: bool, settings: Settings
 ) -> Fit:
+    require_squarable_targets(Y)
     if is_narrow:
         normal = normal_of(design, Y, weights, settings.fit_intercept)
         return solve_non_negative(normal, l2, settings.max_iter)
-    penalty, loss = (
-        Penalty(np.zeros(len(l2) + 1), np.append(l2, 0), True),
-        named_loss("squared_error"),
-    )
-    fits = []
+    penalty = Penalty(np.zeros(len(l2) + 1), np.append(l2, 0), True)
+    loss, fits = named_loss("squared_error"), []
     for y in Y.T.copy():
         objective = RowLoss(design, loss, y, weights, settings.fit_intercept)
         start = objective.start(None, np.average(y, weights=weights))

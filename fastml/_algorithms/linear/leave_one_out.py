@@ -1,16 +1,33 @@
-"""Ridge regression's leave-one-out errors for many penalties, from one decomposition."""
+"""Ridge regression's leave-one-out errors for many penalties, without refitting."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg.lapack import dtrtri
 
-from fastml._algorithms.linear.design import Design, centred_design
-from fastml._algorithms.linear.least_squares import centred_columns, row_products, weighted_means
-from fastml._algorithms.linear.normal import TRUSTED, graded_svd, jacobi_svd, normal_of, normal_root
+from fastml._algorithms.linear.design import (
+    Design,
+    centred_design,
+    refuse_tiny_columns,
+    require_squarable_targets,
+)
+from fastml._algorithms.linear.normal import (
+    TRUSTED,
+    graded_svd,
+    jacobi_svd,
+    normal_of,
+    normal_root,
+    trusted_cholesky,
+    weighted_means,
+)
+from fastml._algorithms.linear.wide import combined_rows, row_products, with_null_filled
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
+from fastml._runtime.pool import checkpoint
+
+_FEW_PENALTIES = 4  # an inverse for each costs less than the eigenvectors
 
 
 class LeftOut(NamedTuple):
@@ -36,6 +53,8 @@ def leave_one_out(
         )
         return LeftOut(errors, fit)
     design = centred_design(X, weights, fit_intercept)
+    refuse_tiny_columns(design, weights, alphas.min())
+    require_squarable_targets(Y)
     solve = _by_columns if design.n_columns < design.n_rows else _by_rows
     return solve(design, Y, weights, alphas, fit_intercept)
 
@@ -80,38 +99,55 @@ def _by_rows(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bool)
     # In the products of the rows, very long columns would round the others away.
     squares = design.column_moments(weights)[1] - weights.sum() * x_mean**2
     is_long = TRUSTED * squares > max(np.partition(squares, -n)[-n], alphas.min())
-    products = _centred_products(design, x_mean, is_long)
-    # The intercept's direction is made the last eigenvector, and then left out.
-    products += intercept * (2 * weights @ products.diagonal() + 1) / weights.sum()
-    values, vectors = linalg.eigh(products * roots * roots.T, driver="evd")
-    values, vectors = np.maximum(values[: n - intercept], 0), vectors[:, : n - intercept]
-    long_axes = np.empty((0, len(values)))
+    products = row_products(design, x_mean, weights, 1.0 * ~is_long)
+    targets, long = (Y - y_mean) * roots, np.empty((n, 0))
     if is_long.any():
         long = (design.take(np.flatnonzero(is_long)).dense_block(0, n) - x_mean[is_long]) * roots
-        left, singular, right = jacobi_svd(np.hstack([np.diag(values**0.5), vectors.T @ long]))
-        values, vectors = singular**2, vectors @ left
-        long_axes = right[:, len(values) :].T * singular
-    gains = 1 / (values[:, None] + alphas)
-    turned = (vectors.T @ ((Y - y_mean) * roots))[:, :, None] * gains[:, None]
-    duals = np.tensordot(vectors, turned, 1)
+    given = products, targets, weights, alphas, intercept
+    found = None if long.size or len(alphas) > _FEW_PENALTIES else _by_inverses(*given)
+    duals, diagonals, long_coefs = found or _by_eigenvectors(*given, long)
 
     @single_threaded_blas()
     def fit(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        factors = duals[:, np.arange(len(chosen)), chosen] * roots
-        coef = design.transposed_times(factors).T - np.outer(factors.sum(axis=0), x_mean)
-        coef[:, is_long] = (long_axes @ turned[:, np.arange(len(chosen)), chosen]).T
+        own = np.s_[:, np.arange(len(chosen)), chosen]
+        coef = combined_rows(design, x_mean, duals[own] * roots)
+        coef[:, is_long] = long_coefs[own].T
         return coef, y_mean - coef @ (x_mean + design.origin)
 
-    return LeftOut(duals / (vectors**2 @ gains * roots)[:, None], fit)
+    return LeftOut(duals / (diagonals * roots)[:, None], fit)
 
 
-def _centred_products(design: Design, mean: np.ndarray, is_skipped: np.ndarray) -> np.ndarray:
-    """Return the products of all pairs of rows less their mean, without the skipped columns."""
-    if not design.is_sparse:
-        columns = centred_columns(design, mean)
-        columns[is_skipped] = 0
-        return row_products(columns)
-    rows, mean = design.as_scipy().astype(np.float64), mean * ~is_skipped
-    rows.data[is_skipped[rows.indices]] = 0
-    shifts = design.times(mean)
-    return (rows @ rows.T).toarray() - shifts - shifts[:, None] + mean @ mean
+def _by_inverses(products: Any, targets: Any, weights: Any, alphas: Any, intercept: bool) -> Any:
+    """Return what `_by_eigenvectors` does without long columns, or None if digits would be lost."""
+    n, filling = len(products), intercept * (products.trace() + alphas.max()) / len(products)
+    duals, diagonals = np.empty((*targets.shape, len(alphas))), np.empty((n, len(alphas)))
+    for i, alpha in enumerate(alphas):
+        checkpoint()
+        filled = with_null_filled(products, weights, filling)
+        filled.flat[:: n + 1] += alpha
+        if (factor := trusted_cholesky(filled)) is None:
+            return None
+        root = dtrtri(factor, overwrite_c=True)[0]
+        duals[..., i], diagonals[:, i] = (
+            root @ (root.T @ targets),
+            np.einsum("ij,ij->i", root, root),
+        )
+    diagonals -= intercept * np.outer(weights / weights.sum(), 1 / (filling + alphas))
+    return duals, diagonals, duals[:0]
+
+
+def _by_eigenvectors(
+    products: Any, targets: Any, weights: Any, alphas: Any, intercept: bool, long: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the duals, the inverses' diagonals and the long columns' coefficients, by penalty."""
+    # The intercept's direction is made the last eigenvector, and then left out.
+    filled = with_null_filled(products, weights, intercept * (2 * products.trace() + 1))
+    (values, vectors), n_kept = linalg.eigh(filled, driver="evd"), len(products) - intercept
+    values, vectors = np.maximum(values[:n_kept], 0), vectors[:, :n_kept]
+    long_axes = np.empty((0, n_kept))
+    if long.size:
+        left, singular, right = jacobi_svd(np.hstack([np.diag(values**0.5), vectors.T @ long]))
+        values, vectors, long_axes = singular**2, vectors @ left, right[:, n_kept:].T * singular
+    gains = 1 / (values[:, None] + alphas)
+    turned = (vectors.T @ targets)[:, :, None] * gains[:, None]
+    return np.tensordot(vectors, turned, 1), vectors**2 @ gains, np.tensordot(long_axes, turned, 1)

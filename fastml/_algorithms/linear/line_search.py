@@ -36,11 +36,11 @@ def line_search(
         else:
             low, low_value, low_slope, best = length, reached, slope, result
             refinements += 1
-        # Aim at the minimum of a line that bends into a parabola, which fits both ends.
+        # Aim at the minimum of a parabola and a line, in either order, that fit both ends.
         width, share = high - low, 0.1
         rise, turn = high_value - low_value - low_slope * width, high_slope - low_slope
         if 0 < rise < math.inf and 0 < turn < math.inf:
-            bending = min(2 * rise / turn / width, 1.0)  # the parabola's share of the width
-            share = 1 - bending * (1 + low_slope / turn)
+            bending, vertex = 2 * rise / turn / width, -low_slope / turn
+            share = 1 - bending * (1 - vertex) if bending <= 1 else (2 - bending) * vertex
         length = low + width * min(max(share, 0.05), 0.9 if best is not None else 0.5)
     return best

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.design import Design, centred_design, refuse_tiny_columns
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.inference import Inference, likelihood_errors
 from fastml._algorithms.linear.losses import named_loss, penalty_on
@@ -90,6 +90,7 @@ def fit_logistic(
 ) -> Logistic:
     """Minimise the weighted log loss plus a penalty of the given L1 and L2 strengths."""
     design = centred_design(X, weights, settings.fit_intercept).compressed()
+    refuse_tiny_columns(design, weights, sum(strengths))
     objective = log_loss_of(design, codes, n_classes, weights, settings.fit_intercept)
     return solve_logistic(objective, np.bincount(codes, weights, n_classes), strengths, settings)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._kernels.linear.losses import LOGISTIC, PIECEWISE, POISSON, Loss
 
-__all__ = ["Loss", "Penalty", "is_smooth", "named_loss", "penalty_on"]
+__all__ = ["Loss", "Penalty", "is_smooth", "named_loss", "penalty_on", "pinball_loss"]
 
 _KINK = 1e300  # a stiffness that leaves no room between the linear pieces
 
@@ -37,6 +37,11 @@ def named_loss(name: str, epsilon: float = 0.0) -> Loss:
         case "squared_epsilon_insensitive":
             return Loss(PIECEWISE, False, -inf, inf, 2.0, epsilon)
     raise KeyError(name)
+
+
+def pinball_loss(quantile: float) -> Loss:
+    """Return the loss whose best constant score is this quantile of the targets."""
+    return Loss(PIECEWISE, False, float(quantile) - 1, float(quantile), _KINK)
 
 
 def is_smooth(loss: Loss) -> bool:

@@ -41,6 +41,12 @@ def normal_of(design: Design, Y: np.ndarray, weights: np.ndarray, fit_intercept:
     return normal_equations(design_moments(design, weights, Y), design.n_columns, fit_intercept)
 
 
+def weighted_means(design: Design, Y: Any, weights: Any, intercept: bool) -> tuple[Any, Any]:
+    """Return the means of a design's columns and of the targets, or zeros without an intercept."""
+    shares = weights * (intercept / weights.sum())
+    return design.transposed_times(shares), shares @ Y
+
+
 class Root(NamedTuple):
     """R with R'R = X'X + diag(l2), and the targets z for which the fit solves R coef = z.
 

@@ -130,6 +130,10 @@ class RowLoss(LinearObjective):
             sums[-1] = 0
         return Point(float(sums[0]) + self.constant, sums[1:], (slopes, bends))
 
+    def residuals(self, coef: np.ndarray) -> np.ndarray:
+        """Return each row's target minus its score."""
+        return self.targets - self.design.times(coef[:-1]) - coef[-1]
+
     def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
         """Return the best curvature that `budget` steps pay for."""
         return self.row_curvature(point.state[1], l2, budget)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.design import Design, centred_design, refuse_tiny_columns
 from fastml._algorithms.linear.fits import Fit, Settings
 from fastml._algorithms.linear.losses import named_loss, penalty_on
 from fastml._algorithms.linear.newton import Curvature, Point, cholesky_solver, minimise_smooth
@@ -87,6 +87,7 @@ def fit_ordinal(
     The fit's intercept is the thresholds.
     """
     design = centred_design(X, weights).compressed()
+    refuse_tiny_columns(design, weights, alpha)
     objective, d = _ProportionalOdds(design, codes, weights), design.n_columns
     start = np.append(np.zeros(d), logit(objective.totals.cumsum()[:-1] / weights.sum()))
     l2 = alpha * (np.arange(start.size) < d)
@@ -183,7 +184,9 @@ def fit_ranker(
     X: Any, grades: np.ndarray, groups: np.ndarray, weights: Any, alpha: float, settings: Settings
 ) -> tuple[Fit, bool]:
     """Minimise the pairs' loss plus alpha |coef|**2 / 2, and say if the loss all but vanished."""
-    objective = _PreferredPairs(centred_design(X, weights).compressed(), grades, groups, weights)
+    design = centred_design(X, weights).compressed()
+    refuse_tiny_columns(design, weights, alpha)
+    objective = _PreferredPairs(design, grades, groups, weights)
     l2, start = penalty_on(X.shape[1], 0, alpha).l2, np.zeros(X.shape[1] + 1)
     found = minimise_smooth(objective, l2, start, settings.tol, settings.max_iter, settings.advance)
     fit = Fit(found.coef[:-1].copy(), 0.0, found.n_iter, found.converged)

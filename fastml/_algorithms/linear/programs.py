@@ -1,4 +1,7 @@
-"""Regressions that are linear programs, solved by HiGHS on standardised data."""
+"""Regressions that are linear programs, which HiGHS solves on the rows and columns that matter.
+
+It gets the dual programs. They have a constraint for each column, whose multipliers are the answer.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +9,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.design import centred_design, refuse_tiny_columns
 from fastml._algorithms.linear.fits import Fit
+from fastml._algorithms.linear.losses import penalty_on, pinball_loss
+from fastml._algorithms.linear.multipliers import minimise_kinked
+from fastml._algorithms.linear.objectives import RowLoss
+from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.pool import checkpoint
+
+_ROUNDING = 1e-9
+_FEW_ROWS = 1500  # which HiGHS solves sooner than a start is found
+_FEW_COLUMNS, _FIRST_ROWS = 64, 300
+# Presolving takes longer than solving a program with few constraints or few variables.
+_OPTIONS = {"presolve": False, "dual_feasibility_tolerance": _ROUNDING}
 
 
 class _Standardised:
@@ -16,35 +30,51 @@ class _Standardised:
     HiGHS's tolerances are absolute.
     """
 
-    def __init__(self, X: Any, y: np.ndarray, weights: np.ndarray, fit_intercept: bool) -> None:
-        X, y, self.weights = (X[weights > 0], y[weights > 0], weights[weights > 0])
-        design: Design = centred_design(X, self.weights, fit_intercept)
-        self.origin, self.middle = design.origin, float(np.median(y)) * fit_intercept
+    def __init__(
+        self, X: Any, y: np.ndarray, weights: np.ndarray, fit_intercept: bool, alpha: float = 0.0
+    ) -> None:
+        if not weights.all():
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+        self.shares, ones = weights / weights.mean(), np.ones(len(y))
+        self.design = design = centred_design(X, ones, fit_intercept)
+        refuse_tiny_columns(design, ones, alpha)
+        self.fit_intercept, self.middle = fit_intercept, float(np.median(y)) * fit_intercept
         gaps = abs(y - self.middle)
-        self.size = float(np.median(gaps) or gaps.max() or 1)
+        self.size = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
         self.targets = (y - self.middle) / self.size
-        sizes = np.sqrt(design.column_moments(np.ones(len(y)))[1] / len(y))
+        sizes = np.sqrt(design.column_moments(ones)[1] / len(y))
         self.scales = np.append(np.where(sizes > 0, sizes, 1), 1)
-        rows = design.as_scipy() if design.is_sparse else design.dense_block(0, len(y))
-        constant = sparse.csr_array(np.full((len(y), 1), float(fit_intercept)))
-        self.rows = sparse.hstack([sparse.csr_array(rows), constant], "csr", np.float64)
-        self.rows.data /= self.scales[self.rows.indices]
+        constant = ones[:, None] * fit_intercept
+        if design.is_sparse:
+            self.rows = sparse.hstack([design.as_scipy(), sparse.csr_array(constant)], "csr", float)
+            self.rows.data /= self.scales[self.rows.indices]
+        else:
+            self.rows = np.hstack([design.dense_block(0, len(y)), constant])
+            self.rows /= self.scales
 
     def fit(self, parameters: np.ndarray, n_iter: int, converged: bool) -> Fit:
         coef = parameters * self.size / self.scales + 0.0  # no negative zeros
-        return Fit(coef[:-1], coef[-1] + self.middle - self.origin @ coef[:-1], n_iter, converged)
+        intercept = coef[-1] * self.fit_intercept + self.middle - self.design.origin @ coef[:-1]
+        return Fit(coef[:-1], intercept, n_iter, converged)
 
 
-def _solve(costs: np.ndarray, options: Mapping[str, Any], **program: Any) -> Any:
+def _maximise(gains: Any, columns: Any, totals: Any, bounds: Any, options: Any) -> Any:
+    """Maximise gains @ x within the bounds, subject to x @ columns == totals."""
     from scipy.optimize import linprog  # slow to import
 
-    # Presolving takes longer than solving a program with few constraints or few variables.
-    result = linprog(costs, options={"presolve": False, **options}, **program)
+    checkpoint()
+    result = linprog(-gains, None, None, columns.T, totals, bounds, options=_OPTIONS | options)
     if result.x is None:
         raise ValueError(f"HiGHS found no solution: {result.message}")
     return result
 
 
+def _greatest(values: np.ndarray, count: int) -> np.ndarray:
+    """Return the positions of at most `count` of the greatest values."""
+    return np.argpartition(-values, min(count, len(values) - 1))[:count]
+
+
+@single_threaded_blas()
 def fit_quantile(
     X: Any,
     y: np.ndarray,
@@ -54,43 +84,95 @@ def fit_quantile(
     fit_intercept: bool,
     options: Mapping[str, Any],
 ) -> Fit:
-    """Minimise the mean pinball loss plus alpha |coef|, through the dual program.
+    """Minimise the mean pinball loss plus alpha |coef|.
 
-    That has a constraint for each column instead of each row, whose multipliers are the answer.
+    Rows on one side of the fit lose as much as their mean does. So groups of rows stand in for
+    them, and are split until none has rows on both sides (Park and Klabjan, 2016). Columns join
+    until none that is left out wants to.
     """
-    data = _Standardised(X, y, weights, fit_intercept)
-    shares, n_parameters = data.weights / data.weights.mean(), len(data.scales)
-    slack = np.append(alpha * len(shares) / data.scales[:-1], 0)
-    result = _solve(
-        np.append(-data.targets, np.zeros(n_parameters)),
-        options,
-        A_eq=sparse.hstack([data.rows.T, sparse.eye_array(n_parameters)]),
-        b_eq=np.zeros(n_parameters),
-        bounds=np.vstack([np.outer(shares, [quantile - 1, quantile]), np.outer(slack, [-1, 1])]),
-    )
-    return data.fit(-result.eqlin.marginals, result.nit, result.success)
+    data, n_iter = _Standardised(X, y, weights, fit_intercept, alpha), 0
+    slack = np.append(alpha * len(data.shares) / data.scales[:-1], 0)
+    groups, is_used, duals = _quantile_start(data, quantile, alpha)
+    excess = abs(duals @ data.rows) - slack
+    while True:
+        masses, is_near = np.bincount(groups, data.shares), ~is_used & (excess > -0.2 * slack)
+        room = min(is_near.sum(), max(is_used.sum(), 2 * len(masses)))
+        is_used[_greatest(np.where(is_near, excess * data.scales, -np.inf), room)] = True
+        is_used |= is_used.mean() > 0.5 or len(is_used) <= _FEW_COLUMNS  # to save a round
+        rows, within = (
+            data.rows if is_used.all() else data.rows[:, is_used],
+            data.shares / masses[groups],
+        )
+        means = sparse.csc_array((within, groups, np.arange(len(groups) + 1))).tocsr()
+        slacks = sparse.eye_array(rows.shape[1], format="csr")
+        bounds = np.outer(masses, [quantile - 1, quantile]), np.outer(slack[is_used], [-1, 1])
+        result = _maximise(
+            np.append(means @ data.targets, np.zeros(rows.shape[1])),
+            sparse.vstack([sparse.csr_array(means @ rows), slacks]),
+            np.zeros(rows.shape[1]),
+            np.vstack(bounds),
+            dict(options),
+        )
+        residuals, n_iter = data.targets + rows @ result.eqlin.marginals, n_iter + result.nit
+        excess = abs(result.x[groups] * within @ data.rows) - slack
+        is_above, is_below = residuals > _ROUNDING, residuals < -_ROUNDING
+        is_mixed = (np.bincount(groups, is_above) > 0) & (np.bincount(groups, is_below) > 0)
+        if not result.success or not (is_mixed.any() or (excess[~is_used] > 1e-7).any()):
+            parameters = np.zeros(len(slack))
+            parameters[is_used] = -result.eqlin.marginals
+            return data.fit(parameters, n_iter, result.success)
+        if is_mixed.any():
+            gaps = np.where(is_mixed[groups], abs(residuals), np.inf)
+            groups = _regrouped(2 * groups + (is_above & is_mixed[groups]), gaps, len(masses) // 2)
 
 
+def _quantile_start(data: _Standardised, quantile: float, alpha: float) -> tuple[Any, Any, Any]:
+    """Return each row's group, the mask of the columns that must be tried, and guessed duals."""
+    n, d = data.design.n_rows, data.design.n_columns
+    if n <= _FEW_ROWS:
+        return np.arange(n), np.arange(d + 1) == d, data.shares * (quantile - (data.targets < 0))
+    # A far outlier pulls no harder than a near one, but would swamp the tolerance.
+    targets, loss = data.targets.clip(-1e3, 1e3), pinball_loss(quantile)
+    objective = RowLoss(data.design, loss, targets, data.shares, data.fit_intercept)
+    found = minimise_kinked(objective, penalty_on(d, alpha * n, 0), np.zeros(d + 1), 1e-3, 50)
+    residuals, is_used = objective.residuals(found.coef), np.append(found.coef[:-1] != 0, True)
+    groups = _regrouped(1 * (residuals > 0), abs(residuals), 3 * is_used.sum() + 100)
+    return groups, is_used, -found.point.state[0]
+
+
+def _regrouped(groups: np.ndarray, gaps: np.ndarray, count: int) -> np.ndarray:
+    """Give the `count` rows of the least gaps each a group, and number all the groups from zero."""
+    near = _greatest(-gaps, count)
+    groups[near] = groups.max() + 1 + np.arange(len(near))
+    return (np.cumsum(np.bincount(groups) > 0) - 1)[groups]
+
+
+@single_threaded_blas()
 def fit_chebyshev(
     X: Any, y: np.ndarray, weights: np.ndarray, fit_intercept: bool
 ) -> tuple[Fit, float]:
-    """Minimise the largest error, which is returned, on a growing set of the worst rows."""
+    """Minimise the largest error, which is returned, on a growing set of the worst rows.
+
+    Each round corrects the last fit in units of its errors, so tiny errors are minimised too.
+    """
     data = _Standardised(X, y, weights, fit_intercept)
-    n_parameters, n_iter = len(data.scales), 0
-    errors, bound, is_taken = abs(data.targets), -1.0, np.zeros(len(data.targets), bool)
-    while (waiting := np.flatnonzero((errors > bound + 1e-9) & ~is_taken)).size:
-        room = max(4 * n_parameters, int(is_taken.sum()) // 2)
-        is_taken[waiting[np.argsort(-errors[waiting], kind="stable")[:room]]] = True
-        rows, targets = data.rows[is_taken], data.targets[is_taken]
-        level = sparse.csr_array(-np.ones((len(targets), 1)))
-        result = _solve(
-            np.append(np.zeros(n_parameters), 1),
+    parameters, errors, n_iter = np.zeros(len(data.scales)), data.targets, 0
+    is_taken, least_unit = np.zeros(len(errors), bool), 1e-13 * abs(errors).max() + 1e-300
+    while True:
+        room = max(4 * len(parameters), int(is_taken.sum()) // 2, _FIRST_ROWS)
+        is_taken[_greatest(np.where(is_taken, -1, abs(errors)), room)] = True
+        rows, unit = sparse.csr_array(data.rows[is_taken]), max(abs(errors).max(), least_unit)
+        level = sparse.csr_array(np.ones((rows.shape[0], 1)))
+        result = _maximise(
+            np.append(errors[is_taken], -errors[is_taken]) / unit,
+            sparse.vstack([sparse.hstack([side, level]) for side in (rows, -rows)]),
+            np.arange(len(parameters) + 1) == len(parameters),
+            (0, None),
             {},
-            A_ub=sparse.block_array([[rows, level], [-rows, level]]),
-            b_ub=np.append(targets, -targets),
-            bounds=(None, None),
         )
-        parameters, bound, n_iter = result.x[:-1], result.x[-1], n_iter + result.nit
-        errors = abs(data.targets - data.rows @ parameters)
-    parameters[-1] *= fit_intercept
-    return data.fit(parameters, n_iter, result.success), float(errors.max() * data.size)
+        parameters -= unit * result.eqlin.marginals[:-1]
+        errors, n_iter = data.targets - data.rows @ parameters, n_iter + result.nit
+        worst, bound = abs(errors).max(), abs(errors[is_taken]).max()
+        is_sharp = worst > 1e-3 * unit or unit == least_unit
+        if not result.success or (is_sharp and worst <= bound + _ROUNDING * unit):
+            return data.fit(parameters, n_iter, result.success), float(worst * data.size)

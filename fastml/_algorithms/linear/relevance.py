@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.linear.design import centred_design
+from fastml._algorithms.linear.design import centred_design, refuse_tiny_columns
 from fastml._runtime.pool import run_tasks
 
 
@@ -15,21 +15,28 @@ def _ratio(signal: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
 def class_signal_to_noise(X: Any, codes: np.ndarray, n_classes: int) -> np.ndarray:
     """Return the gap between the means over the sum of the deviations, for the best class."""
-    design, counts = centred_design(X, np.ones(len(codes))), np.bincount(codes)
-    sums = np.array(run_tasks(lambda k: design.column_moments(1.0 * (codes == k)), n_classes))
-    sides = []
-    for side, count in (sums, counts), (sums.sum(axis=0) - sums, len(codes) - counts):
-        means, squares = (side / count[:, None, None]).swapaxes(0, 1)
-        sides.append((means, np.sqrt(np.maximum(squares - means**2, 0))))
-    (own, own_noise), (rest, rest_noise) = sides
-    return _ratio(abs(own - rest), own_noise + rest_noise).max(axis=0)
+    ones, counts = np.ones(len(codes)), np.bincount(codes)
+    design = centred_design(X, ones)
+    whole = design.column_moments(ones)
+    refuse_tiny_columns(design, ones)
+
+    def against_rest(k: int) -> np.ndarray:
+        own = design.column_moments(1.0 * (codes == k))
+        sides = own / counts[k], (whole - own) / (len(codes) - counts[k])
+        noise: Any = sum(np.sqrt(np.maximum(squares - means**2, 0)) for means, squares in sides)
+        return _ratio(abs(sides[0][0] - sides[1][0]), noise)
+
+    return np.max(run_tasks(against_rest, 1 if n_classes == 2 else n_classes), axis=0)
 
 
 def numeric_signal_to_noise(X: Any, y: np.ndarray) -> np.ndarray:
     """Return the deviation of each column's fitted line over that of its residuals."""
-    ones, centred = np.ones(len(y)), y - y.mean()
+    ones, centred = np.ones(len(y)), y - y[0]  # exactly zero if y is constant
+    centred /= abs(centred).max() or 1
+    centred -= centred.mean()
     design = centred_design(X, ones)
     sums, squares = design.column_moments(ones)
+    refuse_tiny_columns(design, ones)
     scatter = squares - sums**2 / len(y)
     products = design.transposed_times(centred)
     explained = np.divide(products**2, scatter, out=np.zeros_like(scatter), where=scatter > 0)

@@ -10,7 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
-from fastml._algorithms.linear.moments import Moments, moments
+from fastml._algorithms.linear.design import (
+    centred_design,
+    refuse_tiny_columns,
+    require_squarable_targets,
+)
+from fastml._algorithms.linear.moments import Moments, design_moments, moments
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import checkpoint
 from fastml._runtime.progress import Advance
@@ -100,7 +105,10 @@ def select_stepwise(
     X: Any, y: np.ndarray, weights: np.ndarray, search: Search, advance: Advance
 ) -> tuple[np.ndarray, list[int], list[float]]:
     """Return the mask of the chosen columns, and each step's column and criterion."""
-    whole = _Regression(moments(X, weights, y[:, None]))
+    design = centred_design(X, weights)
+    refuse_tiny_columns(design, weights)
+    require_squarable_targets(y)
+    whole = _Regression(design_moments(design, weights, y[:, None]))
     folds = [_Regression(*(moments(X, part, y[:, None]) for part in fold)) for fold in search.folds]
     regressions, most = [whole, *folds], whole.weight - 2  # leave a degree of freedom
 

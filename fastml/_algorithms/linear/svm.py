@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._algorithms.linear.design import Design, aligned_zeros
-from fastml._algorithms.linear.losses import Loss, Penalty, is_smooth, penalty_on
+from fastml._algorithms.linear.losses import Loss, is_smooth, penalty_on
+from fastml._algorithms.linear.multipliers import is_gap_small, minimise_kinked, target_scale
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.working_set import minimise
 from fastml._kernels.common.rng import new_stream
@@ -64,7 +65,7 @@ def fit_machines(
         and LinearObjective(design, lengths, True).hessian_steps() > _DUAL_FROM_STEPS
     )
     size = MACHINES if is_dual and design.is_sparse else 1
-    primal = _minimise_smooth if is_smooth(recipe.loss) else _minimise_kinked
+    primal = minimise if is_smooth(recipe.loss) else minimise_kinked
 
     def fit(group: int) -> list[Machine]:
         numbers = range(n_machines)[group * size :][:size]
@@ -76,22 +77,14 @@ def fit_machines(
             machines = _DualDescent(objectives, lengths, recipe, group).solve()
         for i, objective in enumerate(objectives):
             if not machines[i].converged:
-                machines[i] = primal(objective, penalty, machines[i].coef, recipe)
+                found = primal(objective, penalty, machines[i].coef, recipe.tol, recipe.max_iter)
+                machines[i] = Machine(found.coef, found.n_iter, found.converged)
             advance(1)
         return machines
 
     total_ns = 5 * n_machines * design.n_rows * design.row_ns
     groups = run_tasks(fit, -(-n_machines // size), total_ns=total_ns)
     return [machine for group in groups for machine in group]
-
-
-def _target_scale(objective: RowLoss) -> float:
-    """Return the size of a residual that counts as large."""
-    if objective.loss.is_signed:
-        return 1.0
-    weights = objective.weights / objective.weights.sum()
-    mean = weights @ objective.targets
-    return float(weights @ abs(objective.targets - mean) + 1e-3 * abs(mean)) or 1.0
 
 
 class _DualDescent:
@@ -112,7 +105,7 @@ class _DualDescent:
 
     def solve(self) -> list[Machine]:
         """Sweep until the duality gaps over all the rows, shrunk ones included, are small."""
-        recipe, n_rows, scale = self.recipe, len(self.order), _target_scale(self.objectives[0])
+        recipe, n_rows, scale = self.recipe, len(self.order), target_scale(self.objectives[0])
         smooth = is_smooth(recipe.loss)
         patience = min(_DUAL_PASSES, recipe.max_iter) if smooth else recipe.max_iter
         passes, worst, converged = 0.0, scale, False
@@ -162,46 +155,8 @@ class _DualDescent:
         slopes = -self.duals * (self.problem.targets if self.recipe.loss.is_signed else 1)
         columns = (array.reshape(len(array), -1).T for array in (self.coef, slopes))
         return all(
-            _is_gap_small(objective, primal, coef @ coef / 2, own_slopes, self.recipe.tol)
+            is_gap_small(objective, primal, coef @ coef / 2, own_slopes, self.recipe.tol)
             for objective, primal, coef, own_slopes in zip(
                 self.objectives, self._primals(), *columns, strict=False
             )
         )
-
-
-def _is_gap_small(objective: RowLoss, coef: Any, penalty: float, slopes: Any, tol: float) -> bool:
-    """Test the duality gap of a loss with kinks, if `coef` is the best for the rows' `slopes`."""
-    value = objective.evaluate(coef).value
-    residuals = objective.targets - objective.design.times(coef[:-1]) - coef[-1]
-    gap = value + slopes @ residuals + objective.loss.epsilon * abs(slopes).sum()
-    return gap <= tol / 2 * (value + penalty)
-
-
-def _minimise_smooth(objective: RowLoss, penalty: Penalty, coef: Any, recipe: Recipe) -> Machine:
-    found = minimise(objective, penalty, coef, recipe.tol, recipe.max_iter)
-    return Machine(found.coef, found.n_iter, found.converged)
-
-
-def _minimise_kinked(objective: RowLoss, penalty: Penalty, coef: Any, recipe: Recipe) -> Machine:
-    """Minimise a loss with kinks by the method of multipliers, until the duality gap is small.
-
-    Each round smooths the loss around the last duals, which makes it a shifted Huber loss.
-    """
-    design, loss, targets, costs = (
-        objective.design,
-        objective.loss,
-        objective.targets,
-        objective.weights,
-    )
-    scale, tol = _target_scale(objective), max(recipe.tol, 1e-12)
-    stiffness, slopes, n_iter = 1 / scale, np.zeros(design.n_rows), 0
-    while n_iter < recipe.max_iter:
-        offsets = np.divide(slopes, costs * stiffness, out=np.zeros_like(slopes), where=costs > 0)
-        smooth = loss._replace(stiffness=stiffness)
-        smoothed = RowLoss(design, smooth, targets, costs, objective.fit_intercept, offsets)
-        found = minimise(smoothed, penalty, coef, tol**0.5 / 30, recipe.max_iter - n_iter)
-        coef, slopes, n_iter = found.coef, found.point.state[0], n_iter + found.n_iter
-        if found.converged and _is_gap_small(objective, coef, penalty.value(coef), slopes, tol / 5):
-            return Machine(coef, n_iter, True)
-        stiffness = min(4 * stiffness, 1e8 / scale)
-    return Machine(coef, n_iter, False)
