@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.linear.losses import named_loss
+from fastml._algorithms.linear.losses import is_smooth, named_loss
 from fastml._algorithms.linear.sgd import (
     Learner,
     Plan,
@@ -149,8 +149,11 @@ def _plan(model: Any, X: Any, is_partial: bool) -> Plan:
     strength = 0.0 if model.penalty is None else float(model.alpha)
     ratio = float({"l1": 1, "elasticnet": model.l1_ratio}.get(model.penalty, 0))
     intercept_rate = 1.0 if isinstance(X, np.ndarray) else _SPARSE_INTERCEPT_RATE
+    loss, n_rows = named_loss(model.loss, model.epsilon), X.shape[0]
+    # A part that happens to fit in one batch is not all the data: its own best step misleads.
+    is_whole = model.batch_size is None or (not is_partial and model.batch_size >= max(n_rows, 2))
     return Plan(
-        loss=named_loss(model.loss, model.epsilon),
+        loss=loss,
         l1=strength * ratio,
         l2=strength * (1 - ratio),
         intercept_rate=intercept_rate * bool(model.fit_intercept),
@@ -158,11 +161,13 @@ def _plan(model: Any, X: Any, is_partial: bool) -> Plan:
         alpha=float(model.alpha),
         eta0=float(model.eta0),
         power_t=float(model.power_t),
-        batch_size=model.batch_size,
+        batch_size=min(model.batch_size or n_rows, n_rows),
+        backtracks=is_whole and is_smooth(loss),
         shuffle=model.shuffle,
         average_from=float(model.average or np.inf),
         max_epochs=1 if is_partial else model.max_iter,
         tol=None if is_partial else model.tol,
         patience=model.n_iter_no_change,
+        is_classifier=hasattr(model, "classes_"),
         seed=draw_seed(model.random_state),
     )

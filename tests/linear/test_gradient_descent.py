@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model as theirs
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml import linear_model as lm
 from fastml.linear_model import Perceptron, SGDClassifier, SGDRegressor
 from tests.linear.problems import classes, each_form, table
 
@@ -146,3 +145,18 @@ def test_too_few_epochs_get_advice():
     X, y, _ = table()
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         SGDRegressor(max_iter=2).fit(X, y)
+
+
+def test_parts_of_one_batch_each_follow_the_schedule():
+    X, y, _ = table()
+    params = {"batch_size": 20, "shuffle": False, "max_iter": 1, "tol": None}
+    streamed = SGDRegressor(**params)
+    for start in range(0, 200, 20):
+        streamed.partial_fit(X[start : start + 20], y[start : start + 20])
+    assert_allclose(streamed.coef_, SGDRegressor(**params).fit(X, y).coef_)
+
+
+def test_early_stopping_scores_a_regression_on_signs_as_a_regression():
+    X, y, _ = table()
+    model = SGDRegressor(early_stopping=True, eta0=0.001, random_state=0)
+    assert model.fit(X, np.sign(y)).n_iter_ == model.fit(X, 1.001 * np.sign(y)).n_iter_

@@ -16,6 +16,7 @@ ARRAYS = ("float64", "float32", "sparse")
 FIT = {"methods": (), "forms": ARRAYS}
 BOTH = {"methods": (), "columns": (10, 200), "forms": ("float64", "sparse")}
 WIDE = {"methods": (), "columns": (200,), "forms": ("float64", "sparse"), "large": 20_000}
+TEXT = WIDE | {"forms": ("sparse",), "large": 5_000}
 EPOCHS = {"max_iter": 3, "tol": None}
 L1 = {"l1_ratio": 1, "C": 0.1}
 
@@ -94,12 +95,14 @@ SUBJECTS = [
     model("LinearRegression"),
     model("LinearRegression", "weights", weighted=True, methods=()),
     model("LinearRegression", "positive", params={"positive": True}, columns=(10, 200), methods=()),
+    model("LinearRegression", "more columns than rows", **TEXT),
     model("Ridge", **FIT),
+    model("Ridge", "more columns than rows", **TEXT),
     with_targets(model("Ridge", "5 targets", columns=(10, 200), forms=ARRAYS), several),
     model("Ridge", "positive", params={"positive": True}, **WIDE),
     # Leaving out rows of wide sparse data decomposes a square matrix, of the rows or the columns.
     model("RidgeCV", methods=(), forms=("float64", "float32")),
-    model("RidgeCV", "sparse", **WIDE | {"forms": ("sparse",), "large": 1_500, "power": 3}),
+    model("RidgeCV", "sparse", **TEXT | {"large": 1_500, "power": 3}),
     model("RidgeCV", "5 folds", params={"cv": 5}, methods=()),
     model("RidgeClassifier", classes=5, **FIT),
     model("Lasso", params={"alpha": 0.003}, **FIT),

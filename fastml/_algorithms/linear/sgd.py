@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._algorithms.linear.design import Design
-from fastml._algorithms.linear.losses import Loss, Penalty, is_smooth, penalty_on
+from fastml._algorithms.linear.losses import Loss, Penalty, penalty_on
 from fastml._algorithms.linear.objectives import RowLoss
 from fastml._kernels.common.rng import new_stream
 from fastml._kernels.linear import sgd as kernels
@@ -29,12 +29,14 @@ class Plan(NamedTuple):
     alpha: float
     eta0: float
     power_t: float
-    batch_size: int | None
+    batch_size: int
+    backtracks: bool
     shuffle: bool
     average_from: float
     max_epochs: int
     tol: float | None
     patience: int
+    is_classifier: bool
     seed: int
 
 
@@ -68,10 +70,9 @@ def descend(
     Progress is judged on the rows in the mask `held_out` if there is one, else by the objective.
     """
     design = Design(X).compressed() if plan.max_epochs > 1 else Design(X)
-    schedule = _schedule(plan, design.n_rows)
+    schedule = _schedule(plan)
     lengths = np.empty(0) if schedule.rule == kernels.FOLLOW else design.squared_lengths()
     penalty = penalty_on(design.n_columns, schedule.l1, schedule.l2)
-    is_full_batch = (plan.batch_size or np.inf) >= max(design.n_rows, 2) and is_smooth(plan.loss)
     validation = None if held_out is None else Design(X[held_out])
 
     def train(number: int) -> Learner:
@@ -80,16 +81,17 @@ def descend(
             targets, weights if held_out is None else weights * ~held_out, lengths
         )
         run = _Run(design, examples, plan, schedule, penalty, learners[number])
-        epochs = run.backtracking_epochs() if is_full_batch else run.stochastic_epochs(number)
+        epochs = run.backtracking_epochs() if plan.backtracks else run.stochastic_epochs(number)
         best, stalled, tol = np.inf, 0, -np.inf if plan.tol is None else plan.tol
         for epoch, value in zip(range(1, plan.max_epochs + 1), epochs, strict=False):
             advance(1)
             if validation is not None:
                 coef = averaged(run.learner, plan.average_from)
-                value = _error(validation, coef, targets[held_out], weights[held_out])
+                scores = validation.times(coef[:-1]) + coef[-1]
+                value = _error(scores, targets[held_out], weights[held_out], plan.is_classifier)
             best, stalled = min(best, value), stalled + 1 if value > best - tol else 0
             if stalled >= plan.patience:
-                if plan.learning_rate != "adaptive" or is_full_batch or run.schedule.eta <= 1e-6:
+                if plan.learning_rate != "adaptive" or plan.backtracks or run.schedule.eta <= 1e-6:
                     return run.learner._replace(n_epochs=epoch, converged=True)
                 run.schedule, stalled = run.schedule._replace(eta=run.schedule.eta / 5), 0
         return run.learner._replace(n_epochs=plan.max_epochs, converged=plan.tol is None)
@@ -98,7 +100,7 @@ def descend(
     return run_tasks(train, len(learners), total_ns=total_ns)
 
 
-def _schedule(plan: Plan, n_rows: int) -> kernels.Schedule:
+def _schedule(plan: Plan) -> kernels.Schedule:
     eta, delay, power, rule = plan.eta0, 0.0, 0.0, kernels.FOLLOW
     if plan.learning_rate == "invscaling":
         power = plan.power_t
@@ -110,16 +112,14 @@ def _schedule(plan: Plan, n_rows: int) -> kernels.Schedule:
     is_default = plan.learning_rate == "optimal" or (power > 0 and eta <= DEFAULT_RATE)
     if is_default and plan.loss.high == np.inf:
         rule = kernels.CAPPED
-    batch_size = int(min(plan.batch_size or n_rows, n_rows))
     return kernels.Schedule(
-        eta, delay, power, rule, plan.l1, plan.l2, plan.intercept_rate, batch_size
+        eta, delay, power, rule, plan.l1, plan.l2, plan.intercept_rate, plan.batch_size
     )
 
 
-def _error(design: Design, coef: np.ndarray, targets: Any, weights: Any) -> float:
-    """Return the share of mistakes if the targets are signs, and one minus R squared if not."""
-    scores = design.times(coef[:-1]) + coef[-1]
-    if (abs(targets) == 1).all():
+def _error(scores: np.ndarray, targets: Any, weights: Any, is_classifier: bool) -> float:
+    """Return the share of mistakes, or one minus R squared."""
+    if is_classifier:
         return (weights * (scores * targets <= 0)).sum() / (weights.sum() or 1)
     spread = (weights * (targets - np.average(targets, weights=weights)) ** 2).sum()
     return (weights * (targets - scores) ** 2).sum() / (spread or 1)
@@ -141,12 +141,7 @@ class _Run:
         self.schedule, self.penalty, self.learner = schedule, penalty, learner
 
     def stochastic_epochs(self, number: int) -> Iterator[float]:
-        design, examples, plan, size = (
-            self.design,
-            self.examples,
-            self.plan,
-            self.schedule.batch_size,
-        )
+        design, examples, plan, size = self.design, self.examples, self.plan, self.plan.batch_size
         coef, total, t = self.learner[:3]
         order = np.flatnonzero(examples.weights)
         stream, steps = new_stream(hash((plan.seed, number, t)) % 2**64), np.empty(size)
@@ -216,10 +211,8 @@ def badly_scaled_columns(X: Any) -> np.ndarray:
     """Return the columns that, in a sample of rows, are too large or small for one step size."""
     sample = X[:: max(X.shape[0] // 200, 1)]
     if isinstance(sample, np.ndarray):
-        squares, counts = (
-            np.einsum("ij,ij->j", sample, sample, dtype=float),
-            (sample != 0).sum(axis=0),
-        )
+        squares = np.einsum("ij,ij->j", sample, sample, dtype=float)
+        counts = (sample != 0).sum(axis=0)
     else:
         squares = np.bincount(sample.indices, np.square(sample.data, dtype=float))
         counts = np.bincount(sample.indices, sample.data != 0)
