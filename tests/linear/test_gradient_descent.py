@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model as theirs
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml import linear_model as lm
 from fastml.linear_model import Perceptron, SGDClassifier, SGDRegressor
 from tests.linear.problems import classes, each_form, table
 
