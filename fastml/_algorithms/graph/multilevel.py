@@ -17,6 +17,7 @@ from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import checkpoint, per_thread
 
 _COARSEST = 100
+_KEPT = 0.5
 _SLAB_EDGES = 40_000
 _WORK_DECAY = 0.75  # all visits to a level cost at most this share of those to the one above
 
@@ -83,6 +84,21 @@ def _coarsened(fine: Level) -> tuple[np.ndarray, Level]:
     return groups, coarse._replace(indices=coarse.indices[used], weights=coarse.weights[used])
 
 
+def _next_level(fine: Level) -> tuple[np.ndarray, Level]:
+    """Coarsen once, and again while the groups have hardly any edges within them.
+
+    So it is on an expander, where a level would cost as much as the one above, and smoothing that
+    one has already done its work.
+    """
+    groups, level = _coarsened(fine)
+    while len(level.masses) > _COARSEST and len(level.indices) > _KEPT * len(fine.indices):
+        if level.degrees.sum() < _KEPT * fine.degrees.sum():
+            break
+        merged, level = _coarsened(level)
+        groups = merged[groups]
+    return groups, level
+
+
 class _Workspace(NamedTuple):
     rhs: np.ndarray
     directions: np.ndarray
@@ -96,7 +112,7 @@ class Multigrid:
         self._levels, self._groups, self._is_doubled = [level], [], [False]
         allowance, visits = float(len(level.indices) + 4 * len(level.masses)), 1
         while len(level.masses) > _COARSEST:
-            groups, level = _coarsened(level)
+            groups, level = _next_level(level)
             allowance *= _WORK_DECAY
             is_doubled = 2 * visits * (len(level.indices) + 4 * len(level.masses)) <= allowance
             visits *= 1 + is_doubled
