@@ -6,11 +6,12 @@ import numpy as np
 
 from fastml._algorithms.gram import (
     Kernel,
+    StoredGram,
     count_rows,
     fit_kernel,
-    for_many_products,
     gram,
     in_batches,
+    is_worth_storing,
 )
 from fastml._algorithms.kernel_methods.clusters import (
     center_scores,
@@ -110,7 +111,8 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         weights = check_weights(sample_weight, count_rows(X))
         check_cluster_count(k, weights.size)
         kernel = fit_kernel(self, X, weights, may_shift=True)
-        matrix = for_many_products(gram(kernel, X))
+        if is_worth_storing(matrix := gram(kernel, X)):
+            matrix = StoredGram(matrix.matrix())
         rng = np.random.default_rng(draw_seed(self.random_state))
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
             starts = (seed_labels(matrix, weights, k, rng) for _ in range(self.n_init))

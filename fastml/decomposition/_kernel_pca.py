@@ -56,7 +56,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     eigen_solver : {"auto", "dense", "arpack", "randomized"}, default="auto"
         All stand for the exact answer, which is found by the fastest method.
     tol : float, default=0
-        The iterative solver's residual, relative to the greatest eigenvalue. 0 means 1e-12.
+        The iterative solver's residual, relative to the greatest eigenvalue. 0 means rounding.
     max_iter : int, default=None
         The most iterations of that solver.
     iterated_power : int or "auto", default="auto"

@@ -1,11 +1,12 @@
 """Classifiers whose scores are weighted sums of kernel values."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastml._algorithms.gram import Kernel, count_rows, expand, shifted
-from fastml._algorithms.linear.scores import linear_scores
+from fastml._algorithms.linear.scores import best_classes, linear_scores
 from fastml._protocol.ecosystem import ClassifierMixin
 from fastml._protocol.estimator import fitted
 from fastml._protocol.kernels import KernelEstimator
@@ -33,23 +34,26 @@ class ExpansionClassifier(ClassifierMixin, KernelEstimator):
         self.support_vectors_ = self._kept_rows(X, self.support_)
         self.dual_coef_, self.intercept_ = coefficients.take(order, axis=1), intercepts
 
+    def _apply(self, function: Callable[..., np.ndarray], X: Any, **options: Any) -> np.ndarray:
+        """Return `function(features, coef, intercept)`, for one of those of linear models."""
+        kernel, X = Kernel(**self._kernel_), self._check_rows(X, reset=False)
+        if self._normals_ is not None:
+            return function(shifted(X, kernel.origin), self._normals_, self.intercept_, **options)
+        if kernel.name == "precomputed":
+            X = X.take(self.support_, axis=1)
+        sums = expand(kernel, X, self.support_vectors_, self.dual_coef_.T)
+        return function(sums, np.eye(sums.shape[1]), self.intercept_, **options)
+
     @fitted
     def decision_function(self, X: Any) -> np.ndarray:
         """Return each class's score; with two classes, one score that favours the second."""
-        kernel, X = Kernel(**self._kernel_), self._check_rows(X, reset=False)
-        if kernel.name == "precomputed":
-            X = X.take(self.support_, axis=1)
-        if self._normals_ is None:
-            scores = expand(kernel, X, self.support_vectors_, self.dual_coef_.T)
-        else:
-            scores = linear_scores(shifted(X, kernel.origin), self._normals_)
-        scores += self.intercept_
+        scores = self._apply(linear_scores, X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @fitted
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the best score for each row."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+        return self.classes_[self._apply(best_classes, X)]
 
     def _check_state(self) -> None:
         require(self.classes_.ndim == 1 and self.classes_.size > 1, "there are several classes")

@@ -3,14 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax
 
 from fastml._algorithms.gram import fit_kernel, gram, shifted
 from fastml._algorithms.kernel_methods.features import features
 from fastml._algorithms.kernel_methods.linear import in_terms_of_rows
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.logistic import fit_logistic
-from fastml._protocol.estimator import fitting, warn, warn_not_converged
+from fastml._algorithms.linear.scores import class_chances
+from fastml._protocol.estimator import fitted, fitting, warn, warn_not_converged
 from fastml._protocol.kernels import KERNEL_RULES
 from fastml._protocol.parameters import BOOLEAN, POSITIVE, VERBOSE, integer
 from fastml._runtime.progress import progress_bar
@@ -126,11 +126,12 @@ class KernelLogisticRegression(ExpansionClassifier):
         self.n_iter_ = found.n_iter
         return self
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Return the logarithm of `predict_proba`."""
-        scores = self.decision_function(X)
-        return log_softmax(np.outer(scores, [0, 1]) if scores.ndim == 1 else scores, axis=1)
-
+    @fitted
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's probability of each class."""
-        return np.exp(self.predict_log_proba(X))
+        return self._apply(class_chances, X, is_log=False)
+
+    @fitted
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of `predict_proba`."""
+        return self._apply(class_chances, X, is_log=True)

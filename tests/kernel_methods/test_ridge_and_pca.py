@@ -53,9 +53,9 @@ def test_ridge_agrees_with_scikit_learn(options):
 @pytest.mark.parametrize(("alpha", "precisions"), [(0.1, [32]), (1e-6, [32, 64])])
 def test_a_large_ridge_system_is_solved_to_float64_accuracy(alpha, precisions, monkeypatch):
     (X, y), weights = counts(1600), np.arange(1600) % 3
-    factorise, used = ridge._factorise, []
+    factorise, used = ridge.factorise, []
     monkeypatch.setattr(ridge, "_REFINING_ROWS", 1000)
-    monkeypatch.setattr(ridge, "_factorise", lambda A: used.append(8 * A.itemsize) or factorise(A))
+    monkeypatch.setattr(ridge, "factorise", lambda A: used.append(8 * A.itemsize) or factorise(A))
     found = KernelRidge(alpha, kernel="rbf", gamma=1).fit(X, y, weights).dual_coef_
     gradient = weights[:, None] * (kernel_matrix(X, X, "rbf") @ found - y) + alpha * found
     assert abs(gradient).max() < 1e-11 * abs(found).max()
@@ -156,7 +156,7 @@ def test_pca_agrees_with_scikit_learn(options, n_rows, n_components):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("name", ["linear", "rbf"])
-@pytest.mark.parametrize("few_rows", [0, 1000], ids=["blocks", "vectors"])
+@pytest.mark.parametrize("few_rows", [0, 1000], ids=["computed", "stored"])
 def test_eigenpairs_hold_past_the_rank_and_far_from_zero(form, name, few_rows, monkeypatch):
     monkeypatch.setattr(components, "_FEW_ROWS", few_rows)
     X = counts(400)[0].round(1) + np.array([0, 1e7, 0, 0])

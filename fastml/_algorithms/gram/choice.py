@@ -53,11 +53,11 @@ def _measured(kernel: Kernel, X: Any) -> Any:
     return shifted(X, kernel.origin) if kernel.unit == 1 else X.astype(np.float64) / kernel.unit
 
 
-def for_many_products(matrix: Gram) -> Gram:
-    """Return the matrix stored whole, if its values are costly and memory is ample."""
+def is_worth_storing(matrix: Gram) -> bool:
+    """Return whether many products repay that: its values are costly, and memory is ample."""
     n_bytes = 8 * matrix.shape[0] * matrix.shape[1]
     pays = matrix.entry_ns > _COSTLY_ENTRY_NS and n_bytes < memory_limit() / 8
-    return StoredGram(matrix.matrix()) if pays and not isinstance(matrix, StoredGram) else matrix
+    return pays and not isinstance(matrix, StoredGram)
 
 
 def in_batches(X: Any, cells_per_row: int, answer: Callable[[Any], np.ndarray]) -> np.ndarray:

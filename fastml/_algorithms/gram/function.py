@@ -50,6 +50,8 @@ class Kernel(NamedTuple):
             return products
         with np.errstate(over="ignore", invalid="ignore"):
             base = self.gamma * products + self.coef0
+            if self.degree == 3 and self.name == "poly":  # a power takes thirty times as long
+                return base * base * base
             return np.tanh(base) if self.name == "sigmoid" else base**self.degree
 
     def sensitivities(self, norms: np.ndarray, n_terms: int) -> np.ndarray:

@@ -9,9 +9,7 @@ from fastml._algorithms.gram.base import (
     Gram,
     Groups,
     RowWriter,
-    empty_chunk,
     finite_diagonal,
-    panel_rows,
 )
 from fastml._kernels.gram.chunk import Terms
 from fastml._kernels.gram.stored import stored_matrix, stored_product
@@ -75,11 +73,8 @@ class StoredGram(Gram):
         return out
 
     def _sum_terms(self, rows: np.ndarray, columns: np.ndarray, terms: Terms, out: Any) -> None:
-        dtype = terms.coefficients.dtype
-
         def add(start: int, stop: int) -> None:
-            chunk = empty_chunk(dtype)
-            chunk[:] = 0  # spare lanes must not hold subnormal numbers, which are slow
-            stored_product(self.values, rows[start:stop], columns, chunk, terms, out, start)
+            values = np.empty(columns.size)
+            stored_product(self.values, rows[start:stop], columns, values, terms, out, start)
 
-        run_blocks(add, rows.size, columns.size * self.entry_ns, multiple_of=panel_rows(dtype))
+        run_blocks(add, rows.size, columns.size * self.entry_ns)

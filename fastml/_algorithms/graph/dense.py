@@ -6,12 +6,13 @@ The methods work on u = sqrt(M) v, and return None where they cannot vouch for t
 import numpy as np
 from scipy import linalg
 
+from fastml._algorithms.cholesky import factorise, solved
+from fastml._algorithms.gram import StoredGram, Strips
 from fastml._algorithms.graph.multilevel import weight_matrix
 from fastml._algorithms.graph.spectrum import Eigenpairs, spectrum_of
 from fastml._algorithms.latent.lanczos import Krylov, Operator
 from fastml._kernels.graph.levels import BATCH, Level
 from fastml._runtime.memory import require_memory
-from fastml._runtime.pool import run_blocks
 
 _MOST_FACTORED = 15_000  # vertices; beyond, a Cholesky factor costs more than block iteration
 _MOST_REDUCED = 2_000  # the same for LAPACK's reduction to tridiagonal form
@@ -28,25 +29,26 @@ def dense_pairs(level: Level, n_wanted: int, tol: float) -> Eigenpairs | None:
     if not is_dense:
         return None
     matrix, roots = _negated_laplacian(level), np.sqrt(level.masses)
+    strips = Strips(StoredGram(matrix), np.arange(n), -level.degrees)
 
     def multiply(block: np.ndarray) -> np.ndarray:
-        x = (block / roots).T.copy()
-        parts = run_blocks(lambda i, j: matrix[i:j] @ x, n, n * len(block) / 20)
-        return np.vstack(parts).T / roots
+        return strips.product(block / roots) / roots
 
     # Smooth affinities need only a few products, so try as many as cost less than a factor.
-    pairs = _by_lanczos(level, n_wanted, tol, multiply, multiply, patience=n // 150)
-    if pairs is None and n <= _MOST_FACTORED:
-        pairs = _by_lanczos(level, n_wanted, tol, multiply, _inverse(level, matrix), patience=40)
+    pairs = _by_lanczos(level, n_wanted, tol, multiply, multiply, patience=n // 25)
+    if pairs is None and n <= _MOST_FACTORED and (inverse := _inverse(level, matrix)):
+        pairs = _by_lanczos(level, n_wanted, tol, multiply, inverse, patience=40)
     return _by_lapack(level, n_wanted, tol) if pairs is None and n <= _MOST_REDUCED else pairs
 
 
-def _inverse(level: Level, negated_laplacian: np.ndarray) -> Operator:
-    shifted, roots = -negated_laplacian, np.sqrt(level.masses)
+def _inverse(level: Level, negated_laplacian: np.ndarray) -> Operator | None:
+    """Return the inverse of the Laplacian, slightly shifted. The matrix is overwritten."""
+    shifted, roots = np.negative(negated_laplacian, out=negated_laplacian), np.sqrt(level.masses)
     shifts = 1e-7 * spectrum_of(level).typical * level.masses + 1e-10 * level.degrees
     np.fill_diagonal(shifted, level.degrees + shifts)
-    factor = linalg.cho_factor(shifted.T, overwrite_a=True, check_finite=False)
-    return lambda block: linalg.cho_solve(factor, (block * roots).T, check_finite=False).T * roots
+    return (
+        (lambda block: solved(shifted, (block * roots).T).T * roots) if factorise(shifted) else None
+    )
 
 
 def _negated_laplacian(level: Level) -> np.ndarray:
@@ -91,6 +93,9 @@ def _by_lanczos(
             allowed = spectrum.allowed_residual(values[-1], tol)
             if residual < allowed:
                 return Eigenpairs(values, (vectors / roots).T, True)
-            if not allowed or (step >= patience and values[-1] < 0.5 * spectrum.typical):
+            share = values[-1] / spectrum.typical
+            # Plain products need about 10 / sqrt(share) steps.
+            is_slow = operator is multiply and share * patience**2 < 100
+            if not allowed or (share < 0.5 and (is_slow or step >= patience)):
                 break
     return None

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.gram import Gram, Kernel, gram
-from fastml._algorithms.graph.strips import UNDERFLOW, Strips
+from fastml._algorithms.gram import Gram, Kernel, Strips, gram
 from fastml._algorithms.latent.products import product
 from fastml._algorithms.neighbors import build_index, nearest
 from fastml._kernels.common.csr import csr_parts
@@ -16,6 +15,7 @@ from fastml._kernels.graph.diffusion import CLASS_LANES, clamp_labels, gather_la
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_blocks
 
+_UNDERFLOW = 1e-307  # RBF values never fall below about this, however far the rows are
 _LIFT = 2.0**300  # keeps products of faint weights and faint labels from underflow, which is slow
 _FAR_NEIGHBOURS = 30
 
@@ -84,23 +84,21 @@ def _over_matrix(weights: Any, normalise: bool) -> Gather:
 
 def _spreading_over(values: Gram, k: int) -> Gather:
     n = values.shape[0]
-    strips = Strips(values, np.arange(n), loop=0)
-    scales = _inverse_roots(strips.product(np.ones((n, 1))))
-    before, after = scales * _LIFT, scales / _LIFT
-    return lambda labels, out: np.multiply(
-        strips.product(labels[:, :k] * before), after, out=out[:, :k]
-    )
+    strips = Strips(values, np.arange(n), 0, _UNDERFLOW)
+    scales = _inverse_roots(strips.product(np.ones((1, n))))
+    multiply, before, after = strips.product, scales * _LIFT, scales / _LIFT
+    return lambda labels, out: np.multiply(multiply(labels.T[:k] * before), after, out=out.T[:k])
 
 
 def _propagating_over(values: Gram, codes: np.ndarray, k: int) -> Gather:
     """Known rows never change, so their part is summed once, and only the others are gathered."""
     known, unknown = np.flatnonzero(codes >= 0), np.flatnonzero(codes < 0)
-    strips = Strips(values, unknown, loop=1)
-    fixed = values.product(np.eye(k)[:, codes[known]], unknown, known).T
-    fixed *= _LIFT * (fixed > UNDERFLOW * known.size)
+    multiply = Strips(values, unknown, 1, _UNDERFLOW).product
+    fixed = values.product(np.eye(k)[:, codes[known]], unknown, known)
+    fixed *= _LIFT * (fixed > _UNDERFLOW * known.size)
 
     def gather(labels: np.ndarray, out: np.ndarray) -> None:
-        out[unknown, :k] = strips.product(labels[unknown, :k] * _LIFT) + fixed
+        out[unknown, :k] = (multiply(labels.take(unknown, axis=0).T[:k] * _LIFT) + fixed).T
 
     return gather
 

@@ -151,19 +151,22 @@ def _mend_faint_vertices(level: Level, pairs: Eigenpairs) -> None:
     faint = faint[level.masses[faint] * (vectors[faint] ** 2).sum(axis=1) < 1e-8]
     if not faint.size:
         return
-    rows = weight_matrix(level)[faint]
-    pivots = level.degrees[faint, None] - level.masses[faint, None] * values
+    degrees, rows = level.degrees[faint, None], weight_matrix(level)[faint]
+    # A sharp kernel leaves each vertex few edges that count beside its degree.
+    rows.data *= rows.data > 1e-15 * degrees.repeat(np.diff(rows.indptr))
+    rows.eliminate_zeros()
+    pivots = degrees - level.masses[faint, None] * values
     before, reach = vectors[faint], abs(np.delete(vectors, faint, axis=0)).max(axis=0)
 
-    def error() -> np.ndarray:
-        residuals = rows @ vectors - pivots * vectors[faint]
-        return abs(residuals / level.degrees[faint, None]).max(axis=0)
+    def error(sums: np.ndarray) -> np.ndarray:
+        return abs((sums - pivots * vectors[faint]) / degrees).max(axis=0)
 
-    first_error = error()
+    first_error = error(rows @ vectors)
     vectors[faint] = np.where(abs(before) < 2 * reach, before, 0)
     with np.errstate(all="ignore"):  # a column on which these sweeps diverge is put back
+        sums = rows @ vectors
         for _ in range(100):
-            vectors[faint] = rows @ vectors / pivots
-            if (error() <= 1e-9 * reach).all():
+            vectors[faint] = sums / pivots
+            if (error(sums := rows @ vectors) <= 1e-9 * reach).all():
                 break
-        vectors[faint] = np.where(error() < first_error, vectors[faint], before)
+        vectors[faint] = np.where(error(sums) < first_error, vectors[faint], before)

@@ -11,8 +11,9 @@ import math
 import numpy as np
 
 from fastml._algorithms.graph.blocks import over_rows
-from fastml._algorithms.graph.multilevel import Multigrid, aligned_zeros
+from fastml._algorithms.graph.multilevel import Multigrid
 from fastml._algorithms.graph.spectrum import EPSILON, Eigenpairs, spectrum_of
+from fastml._algorithms.linear.design import aligned_zeros
 from fastml._kernels.common.rng import new_stream
 from fastml._kernels.graph import panels
 from fastml._kernels.graph.basis import CHUNK, draw_noise, project, recombine
@@ -69,7 +70,7 @@ class _Block:
             f"Finding {n_wanted:,} eigenvectors of {n:,} vertices",
             "Ask for fewer.",
         )
-        room = aligned_zeros((4 * self.n_panels, n, self.width))
+        room = aligned_zeros(4 * self.n_panels, n, self.width)  # finite even before it is written
         self.basis, self.residuals = room[: 3 * self.n_panels], room[3 * self.n_panels :]
         self.multigrid = Multigrid(level, self.width)
         self.total_mass = level.masses.sum()

@@ -11,22 +11,15 @@ import numpy as np
 from scipy import sparse
 
 from fastml._algorithms.graph.blocks import in_turn, over_rows
+from fastml._algorithms.linear.design import aligned_zeros
 from fastml._kernels.graph import levels, panels
 from fastml._kernels.graph.levels import BATCH, FREE, Level
-from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import checkpoint, per_thread
 
 _COARSEST = 100
 _KEPT = 0.5
 _SLAB_EDGES = 40_000
 _WORK_DECAY = 0.75  # all visits to a level cost at most this share of those to the one above
-
-
-def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Return room for panels, which must be finite even before they are written."""
-    room = aligned_empty(shape, np.float64)
-    room.fill(0)
-    return room
 
 
 def empty_level(n_vertices: int, n_edges: int) -> Level:
@@ -123,7 +116,7 @@ class Multigrid:
         self._lanes = (0,) * width
         self._shifts = np.zeros(width)
         shapes = [(5, len(level.masses), width) for level in self._levels[1:]]
-        self._rooms = per_thread(lambda: [aligned_zeros(shape) for shape in shapes])
+        self._rooms = per_thread(lambda: [aligned_zeros(*shape) for shape in shapes])
 
     def shift_near(self, shift: float) -> None:
         """Make the shift at most ten times from this positive one."""

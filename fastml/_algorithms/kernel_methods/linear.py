@@ -95,6 +95,8 @@ def linear_spectrum(X: np.ndarray, k: int) -> Spectrum:
 
 
 def _is_lopsided(X: Any) -> bool:
+    """Return whether most columns that vary are next to nothing beside the largest."""
     variances = column_variances(X)
-    varying = variances[variances > 0]
-    return varying.size > 1 and varying.max() > _DOMINANT * varying.size * np.median(varying)
+    n_varying = np.count_nonzero(variances > 0)
+    n_large = np.count_nonzero(variances > variances.max() / (_DOMINANT * (n_varying + 1)))
+    return bool(n_large < n_varying / 2)

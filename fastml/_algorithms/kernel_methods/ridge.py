@@ -4,16 +4,14 @@ A large system is factorised in float32, and its solution refined against float6
 until it is as good as a float64 factor's. If it is too ill-conditioned for that, float64 is used.
 """
 
-from functools import partial
-
 import numpy as np
 from scipy import linalg
 
+from fastml._algorithms.cholesky import factorise, solved
 from fastml._algorithms.gram import Gram
 from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.pool import run_blocks, run_tasks
+from fastml._runtime.pool import run_blocks
 
-_TILE = 256
 _REFINING_ROWS = 1500  # with fewer, a factor costs no more than the products that refine it
 _REFINED = 1e-12
 
@@ -32,7 +30,7 @@ def solve_ridge(
         if solution is None:
             factor = system.factor(np.float64)
             is_definite &= factor is not None
-            solution = system.least_squares(sides) if factor is None else _solved(factor, sides)
+            solution = system.least_squares(sides) if factor is None else solved(factor, sides)
         coefficients[:, alphas == alpha] = roots[:, None] * solution
     return coefficients, is_definite
 
@@ -58,7 +56,7 @@ class _System:
 
     def factor(self, dtype: type) -> np.ndarray | None:
         matrix = self._matrix(dtype)
-        return matrix if _factorise(matrix) else None
+        return matrix if factorise(matrix) else None
 
     def least_squares(self, sides: np.ndarray) -> np.ndarray:
         return linalg.lstsq(self._matrix(np.float64), sides, overwrite_a=True)[0]
@@ -75,7 +73,7 @@ class _System:
         solution, residuals, last = np.zeros_like(sides), sides, np.inf
         while True:
             scales = abs(residuals).max(axis=0) + 1e-300
-            step = scales * _solved(factor, (residuals / scales).astype(np.float32))
+            step = scales * solved(factor, (residuals / scales).astype(np.float32))
             solution += step
             size = (abs(step).max(axis=0) / (abs(solution).max(axis=0) + 1e-300)).max()
             if not size < last / 8:
@@ -84,38 +82,3 @@ class _System:
                 return solution
             fitted = roots[:, None] * gram.product(solution.T * roots).T
             residuals, last = sides - fitted - self._alpha * solution, size
-
-
-def _solved(factor: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    return linalg.get_lapack_funcs("potrs", [factor])(factor.T, sides)[0]
-
-
-def _factorise(matrix: np.ndarray) -> bool:
-    """Overwrite the lower triangle with its Cholesky factor; return False if there is none.
-
-    Unlike one LAPACK call, tiles on the pool give the same bits on any number of threads, and can
-    be interrupted.
-    """
-    n = len(matrix)
-    potrf, trsm = (
-        linalg.get_lapack_funcs("potrf", [matrix]),
-        linalg.get_blas_funcs("trsm", [matrix]),
-    )
-
-    def remainder(rows: slice, columns: slice) -> np.ndarray:
-        done = slice(columns.start)
-        return matrix[rows, columns] - matrix[rows, done] @ matrix[columns, done].T
-
-    def eliminate(columns: slice, corner: np.ndarray, tile: int) -> None:
-        rows = slice(columns.stop + tile * _TILE, columns.stop + (tile + 1) * _TILE)
-        part = remainder(rows, columns).T
-        matrix[rows, columns] = trsm(1, corner, part, lower=True, overwrite_b=True).T
-
-    for start in range(0, n, _TILE):
-        columns = slice(start, start + _TILE)
-        corner, failed = potrf(remainder(columns, columns), lower=True)
-        if failed:
-            return False
-        matrix[columns, columns] = corner
-        run_tasks(partial(eliminate, columns, corner), (n - start - 1) // _TILE)
-    return True

@@ -47,38 +47,3 @@ def clamp_labels(
             simd.store(labels, (row, lane), values)
             change += simd.absolute(values - simd.load(before, (row, lane), CLASS_LANES))
     return simd.reduce_sum(change)
-
-
-@kernel
-def add_strip(strip: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
-    """Add vectors @ (S + S.T) to `out`, where S is zero but for the strip.
-
-    The strip is a block of columns, from the top down to the diagonal. Both of its sides are
-    multiples of LANES. Each weight is read from memory once, and serves both of its rows.
-    """
-    stop, width = strip.shape
-    first = stop - width
-    for row in range(0, stop, 4):
-        for k in range(vectors.shape[0]):
-            a = b = c = d = simd.splat(0.0)
-            x0, x1, x2, x3 = (
-                vectors[k, row],
-                vectors[k, row + 1],
-                vectors[k, row + 2],
-                vectors[k, row + 3],
-            )
-            for at in range(0, width, simd.LANES):
-                x, total = simd.load(vectors, (k, first + at)), simd.load(out, (k, first + at))
-                weights = simd.load(strip, (row, at))
-                a, total = simd.fma(weights, x, a), simd.fma(weights, x0, total)
-                weights = simd.load(strip, (row + 1, at))
-                b, total = simd.fma(weights, x, b), simd.fma(weights, x1, total)
-                weights = simd.load(strip, (row + 2, at))
-                c, total = simd.fma(weights, x, c), simd.fma(weights, x2, total)
-                weights = simd.load(strip, (row + 3, at))
-                d, total = simd.fma(weights, x, d), simd.fma(weights, x3, total)
-                simd.store(out, (k, first + at), total)
-            out[k, row] += simd.reduce_sum(a)
-            out[k, row + 1] += simd.reduce_sum(b)
-            out[k, row + 2] += simd.reduce_sum(c)
-            out[k, row + 3] += simd.reduce_sum(d)
