@@ -98,7 +98,8 @@ class KernelMachine(KernelEstimator):
         settings = Settings(float(self.tol), max_iter, self.shrinking, cache_bytes)
         matrix = Matrix.of(gram(kernel, centred))
         if kernel.name == "linear" and softness is not None:
-            centred, matrix = shrink(centred, matrix, softness)
+            machine_rows = weights.size / max(self._n_groups() / 2, 1)
+            centred, matrix = shrink(centred, matrix, softness, machine_rows)
         with progress_bar(self.verbose, type(self).__name__, None, "step") as advance:
             yield Training(X, centred, origin, matrix, settings, advance)
 

@@ -26,7 +26,7 @@ _MOST_ROUNDS = 100
 _GROWTH = 3.0
 
 
-def shrink(X: Any, matrix: Matrix, softness: float) -> tuple[Any, Matrix]:
+def shrink(X: Any, matrix: Matrix, softness: float, machine_rows: float) -> tuple[Any, Matrix]:
     """Return X with any vast columns centred and shrunk, and its linear kernel's matrix.
 
     `matrix` is that of X. `softness`, the targets' spread over C, is the least variance to shrink
@@ -36,7 +36,8 @@ def shrink(X: Any, matrix: Matrix, softness: float) -> tuple[Any, Matrix]:
     varying = np.sort(variances[variances > 0])
     usual = varying[(varying.size - 1) // 4] if varying.size else 0
     level = max(softness, varying.size * usual if usual < _MOST_USUAL else 0)
-    columns = np.flatnonzero(variances > _VAST * level)
+    # Pairwise steps on a few rows are so cheap that the rounds pay only for larger columns.
+    columns = np.flatnonzero(variances > max(_VAST, 5000 / machine_rows) * level)
     if not (level and 0 < columns.size <= _MOST_COLUMNS and np.isfinite(variances).all()):
         return X, matrix
     origin, ratios = np.zeros(n_columns), np.ones(n_columns)
