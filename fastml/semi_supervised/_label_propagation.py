@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fastml._algorithms.gram import Kernel, gram
 from fastml._algorithms.graph.affinity import links_to, require_dense_memory
-from fastml._algorithms.graph.diffusion import diffuse, normalised, rbf_votes
+from fastml._algorithms.graph.diffusion import best_classes, diffuse, normalised, rbf_votes
 from fastml._protocol.ecosystem import ClassifierMixin, Tags
 from fastml._protocol.estimator import Estimator, fitted, fitting, warn, warn_not_converged
 from fastml._protocol.inputs import FLOAT64, check_features, check_matrix
@@ -62,11 +62,11 @@ class _LabelDiffusion(ClassifierMixin, Estimator):
             warn_not_converged(self, f"max_iter={self.max_iter} was reached. Raise it, or tol.")
         if n_missed := np.count_nonzero(~result.distributions.any(axis=1)):
             warn(
-                f"No label reached {n_missed} rows, so transduction_ gives them the first class. "
-                "Scale the features, lower gamma or raise n_neighbors."
+                f"No label reached {n_missed} rows, so in transduction_ they follow the nearest "
+                "row that one did. Scale the features, lower gamma or raise n_neighbors."
             )
         self.classes_, self.label_distributions_ = classes, result.distributions
-        self.transduction_ = classes[result.distributions.argmax(axis=1)]
+        self.transduction_ = classes[best_classes(X, result.distributions)]
         self.n_iter_ = result.n_iter
         return self
 
@@ -171,7 +171,7 @@ class LabelPropagation(_LabelDiffusion):
     label_distributions_ : ndarray of shape (n_samples, n_classes)
         Each training row's class probabilities; zeros if no label reached it.
     transduction_ : ndarray of shape (n_samples,)
-        Each training row's class.
+        Each training row's class, or that of the nearest row that a label reached.
     n_iter_ : int
         The iterations made.
 

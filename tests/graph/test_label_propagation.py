@@ -50,6 +50,7 @@ def test_rows_that_no_label_reaches_are_reported(kind, kernel):
     with pytest.warns(UserWarning, match="No label reached 20 rows"):
         model = kind(kernel).fit(X, y)
     assert not model.label_distributions_[:20].any()
+    assert_array_equal(model.transduction_[:20], 10)  # they lie far to the right
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 

@@ -113,16 +113,25 @@ def _inverse_roots(degrees: np.ndarray) -> np.ndarray:
     return np.where(degrees > 0, degrees, 1) ** -0.5
 
 
+def best_classes(X: Any, distributions: np.ndarray) -> np.ndarray:
+    """Return each row's class. One that no label reached takes that of the nearest that one did."""
+    best, is_reached = distributions.argmax(axis=1), distributions.any(axis=1)
+    if not is_reached.all():
+        reached, missed = np.flatnonzero(is_reached), np.flatnonzero(~is_reached)
+        best[missed] = best[reached[nearest(build_index(X[reached]), X[missed], 1).rows[:, 0]]]
+    return best
+
+
 def rbf_votes(queries: Any, X: Any, distributions: np.ndarray, gamma: float) -> np.ndarray:
     """Return multiples of the queries' RBF-weighted sums of the training rows' distributions."""
+    if (reached := np.flatnonzero(distributions.any(axis=1))).size < len(distributions):
+        X, distributions = X[reached], distributions[reached]
     values = gram(Kernel("rbf", gamma), queries, X)
     values.diagonal()  # it refuses numbers that are too large
     votes = values.product(distributions.T).T
     far = np.flatnonzero(votes.sum(axis=1) < 1e-280)
     if far.size:  # all their weights underflow, so weigh relative to the nearest row
-        reached = np.flatnonzero(distributions.any(axis=1))
-        found = nearest(build_index(X[reached]), queries[far], min(_FAR_NEIGHBOURS, reached.size))
+        found = nearest(build_index(X), queries[far], min(_FAR_NEIGHBOURS, reached.size))
         gaps = found.distances**2 - found.distances[:, :1] ** 2
-        shares = np.exp(-gamma * gaps)
-        votes[far] = np.einsum("ij,ijk->ik", shares, distributions[reached[found.rows]])
+        votes[far] = np.einsum("ij,ijk->ik", np.exp(-gamma * gaps), distributions[found.rows])
     return votes
