@@ -1,54 +1,33 @@
 """The centre and spread of each column, and rows' distances from them."""
 
-from collections.abc import Callable
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
+from fastml._kernels.outliers.z_scores import add_gaps, keep_largest
 from fastml._runtime.pool import run_blocks
 
 # These make each robust spread equal the standard deviation of normal data.
 _PER_MEDIAN_GAP = 1 / NormalDist().inv_cdf(0.75)
 _PER_MEAN_GAP = np.sqrt(np.pi / 2)
-_CHUNK = 1 << 15  # values; stays in the cache
-_WIDE = 64
 
 
-def _by_chunks(X: np.ndarray, use: Callable[[np.ndarray, slice], np.ndarray]) -> list[np.ndarray]:
-    """Return `use(columns, rows)` for each chunk of rows, given as a transposed float64 copy."""
-    height = max(_CHUNK // X.shape[1], 16)
-    order: Any = "C" if X.shape[1] < _WIDE else "K"  # NumPy is slow on short contiguous runs
+def mean_and_deviation(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and standard deviation, whatever its origin and unit."""
 
-    def task(start: int, stop: int) -> list[np.ndarray]:
-        with np.errstate(all="ignore"):
-            chunks = (slice(row, min(row + height, stop)) for row in range(start, stop, height))
-            return [use(np.array(X[rows].T, np.float64, order=order), rows) for rows in chunks]
+    def mean_gaps(origin: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        def of_block(start: int, stop: int) -> np.ndarray:
+            sums = np.zeros((3, X.shape[1]))
+            add_gaps(X, start, stop, origin, factors, sums)
+            return sums / len(X)
 
-    return [part for parts in run_blocks(task, len(X), item_ns=X.shape[1]) for part in parts]
+        return np.sum(run_blocks(of_block, len(X), item_ns=0.5 * X.shape[1]), axis=0)
 
-
-def mean_and_deviation(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's weighted mean and standard deviation, whatever its origin and unit."""
-    if not weights.all():
-        X, weights = X[weights > 0], weights[weights > 0]
-    origin, shares = X[weights.argmax(), :, None].astype(np.float64), weights / weights.sum()
-
-    def shift_and_reach(columns: np.ndarray, rows: slice) -> np.ndarray:
-        columns -= origin
-        shift = np.einsum("ij,j->i", columns, shares[rows])
-        return np.array([shift, np.abs(columns, out=columns).max(axis=1)])
-
-    parts = np.array(_by_chunks(X, shift_and_reach))
-    means, reach = origin[:, 0] + parts[:, 0].sum(axis=0), parts[:, 1].max(axis=0)
-    units = np.where(reach > 0, reach, 1)
-
-    def squares(columns: np.ndarray, rows: slice) -> np.ndarray:
-        columns -= means[:, None]
-        columns /= units[:, None]
-        return np.einsum("ij,j->i", np.square(columns, out=columns), shares[rows])
-
-    return means, units * np.sqrt(np.sum(_by_chunks(X, squares), axis=0))
+    first = X[0].astype(np.float64)
+    with np.errstate(all="ignore"):
+        shifts, reach, _ = mean_gaps(first, np.ones(X.shape[1]))
+        means, units = first + shifts, np.maximum(reach, np.finfo(np.float64).tiny)
+        return means, units * np.sqrt(mean_gaps(means, 1 / units)[2])
 
 
 def median_and_deviation(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,10 +58,6 @@ def reordered_medians(columns: np.ndarray) -> np.ndarray:
 
 def largest_z_scores(X: np.ndarray, centers: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Return each row's greatest |z|. Any change in a column of scale zero is infinite."""
-
-    def largest(columns: np.ndarray, _: slice) -> np.ndarray:
-        columns -= centers[:, None]
-        columns /= scales[:, None]
-        return np.fmax.reduce(np.abs(columns, out=columns), axis=0, initial=0)  # skips 0 / 0
-
-    return np.concatenate(_by_chunks(X, largest))
+    out = np.zeros(len(X))
+    run_blocks(lambda a, b: keep_largest(X, a, b, centers, scales, out), len(X), X.shape[1])
+    return out

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._algorithms.kmeans.rows import Rows
-from fastml._algorithms.z_scores import mean_and_deviation
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.inputs import check_features, laid_out
@@ -101,10 +100,9 @@ class ClusterDetector(Detector):
         if self.method == "kmeans":
             return KMeans(self.n_clusters, random_state=seed)
         # The usual ridge would drown data of a tiny scale.
-        spread = min(float(mean_and_deviation(X, np.ones(len(X)))[1].max()), 1.0)
-        return GaussianMixture(
-            self.n_clusters, reg_covar=1e-6 * (spread**2 or 1.0), random_state=seed
-        )
+        with np.errstate(over="ignore"):  # the mixture refuses such rows by name
+            ridge = 1e-6 * min(float(X.var(axis=0, dtype=np.float64).max()) or 1.0, 1.0)
+        return GaussianMixture(self.n_clusters, reg_covar=ridge, random_state=seed)
 
     @fitted
     def score_samples(self, X: Any) -> np.ndarray:

@@ -57,10 +57,8 @@ class ZScoreDetector(Detector):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the centre and deviation of each column of X."""
         X = check_features(self, X, reset=True, order=None)
-        if self.robust:
-            self.location_, self.scale_ = median_and_deviation(X)
-        else:
-            self.location_, self.scale_ = mean_and_deviation(X, np.ones(len(X)))
+        describe = median_and_deviation if self.robust else mean_and_deviation
+        self.location_, self.scale_ = describe(X)
         if not np.isfinite(self.scale_).all():
             raise ValueError("X holds values so large that their spread overflows. Rescale it.")
         self.offset_ = -float(self.threshold)

@@ -93,3 +93,13 @@ def test_a_far_row_is_denied_a_centre_of_its_own():
     X = np.vstack([blobs(), [1e4, 0, 0]])
     assert ClusterDetector(3, random_state=0).fit_predict(X)[-1] == -1
     assert ClusterDetector(3, min_cluster_size=1, random_state=0).fit_predict(X)[-1] == 1
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n_features", [3, 37])
+def test_z_scores_are_right_in_any_layout_unit_and_origin(order, n_features):
+    rows = np.random.default_rng(0).integers(1000, size=(700, n_features)).astype(float)
+    expected = abs((rows - rows.mean(axis=0)) / rows.std(axis=0)).max(axis=1)
+    rows[:, :3] = rows[:, :3] * [1e-170, 1e170, 1] + [0, 0, 2.0**33]
+    rows = np.asarray(np.column_stack([rows, np.full(700, 0.1)]), order=order)
+    assert_allclose(ZScoreDetector().fit(rows).score_samples(rows), -expected)
