@@ -51,5 +51,5 @@ def test_it_gives_way_to_the_walk_when_one_column_hides_the_rest():
     index = build_index(X)
     batch = walk.batch_of(index, X)
     with pytest.raises(screen.Unselective):
-        screen.screen_nearest(index, batch, 3, walk.query_ns(index, batch, 3))
+        screen.screen_nearest(index, batch, 3, walk.forecast(index, batch, 3)[0])
     assert_same(nearest(index, X, 3), walk.walk_nearest(index, batch, 3, 0, 1))

@@ -269,3 +269,11 @@ def test_a_scan_cut_by_points(p, n_queries):
     X = np.random.default_rng(0).normal(size=(1000, 40))
     found = nearest(build_index(X, Metric(p=p)), -X[:n_queries], 3)
     assert_allclose(found, reference.k_nearest(reference.minkowski(-X[:n_queries], X, p), 3))
+
+
+@pytest.mark.parametrize("tree", [True, False])
+def test_more_neighbours_than_a_packet_holds(tree):
+    X = SHAPES["ties"](np.random.default_rng(0), (20_000, 3))
+    index = build_index(X, tree=True) if tree else Index(Metric(), X)
+    expected = reference.k_nearest(reference.minkowski(X[:5], X), 17_000)
+    assert_found(nearest(index, X[:5], 17_000), expected)

@@ -30,7 +30,7 @@ T = TypeVar("T")
 _FEW_QUERIES = 4  # these would leave most lanes of a packet idle
 _SMALL_SCAN = 1 << 15  # values
 _BATCH_ENTRIES = 1 << 21
-_LISTED_PER_COUNT = 500  # rows that are listed in the time of one more search to count them
+_LISTED_PER_COUNT = 150  # rows listed in the time of one more search to count them, by feature
 
 
 def nearest(
@@ -58,7 +58,7 @@ def _nearest(index: Index, queries: Any, k: int, eps: float) -> Nearest:
     if _must_scan(index, queries):
         return scan.scan_nearest(index, index.points if queries is None else queries, k)
     batch = walk.batch_of(index, queries, k)
-    item_ns = walk.query_ns(index, batch, k, eps)
+    item_ns, _ = walk.forecast(index, batch, k, eps)
     if screen.pays(index, len(batch.slots), k, item_ns):
         with suppress(screen.Unselective):
             return screen.screen_nearest(index, batch, k, item_ns)
@@ -105,7 +105,7 @@ def count_pairs(index: Index, queries: np.ndarray, radii: np.ndarray) -> np.ndar
     """Return, for each radius, how many pairs of a query and a row lie within it."""
     totals, widest = np.zeros(len(radii), np.intp), radii.max(initial=0)
     counts = count_within(index, queries, widest)
-    if counts.mean() < _LISTED_PER_COUNT * (len(radii) - 1):
+    if counts.mean() < _LISTED_PER_COUNT * queries.shape[1] * (len(radii) - 1):
         for part in batches(counts):
             distances = np.sort(within(index, queries[part], widest).distances)
             totals += distances.searchsorted(radii, "right")
@@ -130,8 +130,8 @@ def _by_radius(
     if _must_scan(index, queries):
         return by_scan(index, rows, radii, *options)
     batch = walk.batch_of(index, queries)
-    item_ns = walk.query_ns(index, batch, radii=radii)
-    if screen.pays(index, len(radii), 0, item_ns):
+    item_ns, n_found = walk.forecast(index, batch, radii=radii)
+    if screen.pays(index, len(radii), 0, item_ns, n_found):
         with suppress(screen.Unselective):
             return by_screen(index, batch, radii, item_ns, *options)
     return by_walk(index, batch, radii, item_ns, *options)

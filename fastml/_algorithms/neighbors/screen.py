@@ -38,14 +38,15 @@ class Unselective(Exception):
     """The codes tell so few points apart that measuring all pairs exactly is quicker."""
 
 
-def pays(index: Index, n_queries: int, k: int, walk_ns: float) -> bool:
+def pays(index: Index, n_queries: int, k: int, walk_ns: float, n_within: float = 0) -> bool:
     """Return whether screening should beat a walk that takes `walk_ns` for each query."""
     n_points, n_features = index.points.shape
     if index.metric.p != 2 or index.metric.periods is not None:
         return False
     if n_features > byte_tile.MOST_FEATURES or n_queries * walk_ns < _WORTH_NS:
         return False
-    n_survivors = 2 * k * (math.log(n_points / max(k, 1)) + 1)  # half of them owe it to rounding
+    # About half of those that pass owe it to rounding.
+    n_survivors = 2 * (k * (math.log(n_points / k) + 1) if k else n_within)
     query_ns = n_points * _pair_ns(n_features) + n_survivors * (_survivor_ns(n_features) + k / 16)
     return n_points * (5 + n_features / 3) + n_queries * query_ns < n_queries * walk_ns
 

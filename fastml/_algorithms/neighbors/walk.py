@@ -67,12 +67,12 @@ def _in_order(queries: np.ndarray) -> np.ndarray:
     return np.arange(len(queries), dtype=np.int32)
 
 
-def query_ns(
+def forecast(
     index: Index, batch: Batch, k: int = 0, eps: float = 0, radii: np.ndarray | None = None
-) -> float:
-    """Estimate the time of one query for the k nearest, or within `radii`."""
+) -> tuple[float, float]:
+    """Estimate the nanoseconds of one query, and how many rows it finds within any `radii`."""
     (n_queries, n_features), packet = batch.points.shape, batch.packet
-    n_packets = -(-n_queries // packet)
+    n_packets, n_found = -(-n_queries // packet), 0.0
     work = min(len(index.points), (100 + 10 * k) * 2.0 ** min(n_features, 64))
     if index.rows is None:
         work = len(index.points) / (3 if batch.shortlists else 1)
@@ -87,12 +87,10 @@ def query_ns(
         else:
             counts = np.zeros(len(picks), np.intp)
             work = searcher.within(*probes, radii[batch.slots[picks]], counts) / n_probes
-    term_ns = index.metric.term_cost * (36 / REGISTER_BYTES if packet > 1 else 0.4)
-    return (
-        (work * (2 + term_ns * n_features) + (250 if packet > 1 else 60) * k)
-        * n_packets
-        / n_queries
-    )
+            n_found = counts.sum() / len(picks)
+    term_ns, rank_ns = (36 / REGISTER_BYTES, 250) if packet > 1 else (0.4, 60)
+    packet_ns = work * (2 + term_ns * index.metric.term_cost * n_features) + rank_ns * k
+    return packet_ns * n_packets / n_queries, n_found
 
 
 def walk_nearest(index: Index, batch: Batch, k: int, eps: float, item_ns: float) -> Nearest:
