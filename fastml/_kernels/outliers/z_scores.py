@@ -1,5 +1,7 @@
 """Passes over X[start:stop]: along its rows if they are long and contiguous, else down columns."""
 
+from typing import Any
+
 import numpy as np
 
 from fastml._runtime.jit import REORDER, inline, kernel
@@ -51,7 +53,7 @@ def keep_largest(
     if _goes_by_rows(X):
         for row in range(start, stop):
             # Magnitudes are in the order of their bits, whose maximum vectorises.
-            most = 0
+            most: Any = 0
             for column in range(X.shape[1]):
                 z = abs(X[row, column] - centers[column]) / scales[column]
                 most = max(most, np.float64(z if z > 0 else 0.0).view(np.int64))
