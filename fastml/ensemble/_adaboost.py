@@ -13,6 +13,7 @@ from fastml._protocol.parameters import one_of
 from fastml._protocol.state import require
 from fastml._protocol.targets import check_labels, check_targets
 from fastml._protocol.trees import accuracy_score, r2_score
+from fastml._runtime.pool import run_blocks
 from fastml.ensemble._boosting import BOOSTING_RULES, EPSILON, Boosting, is_tree
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -87,25 +88,24 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
         return error, say, np.array([math.exp(-say), 1]).take(is_wrong)
 
     def _votes(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield after each learner the say that each class has won, in one array that changes."""
+        """Yield after each learner the say won, as one array (class, row) that changes."""
         for turn, (said, say) in enumerate(self._answers(X)):
             if turn == 0:
-                votes = np.zeros((len(said), self.n_classes_))
-                firsts = np.arange(len(said)) * self.n_classes_
-            votes.ravel()[firsts + said] += say
+                votes, rows = np.zeros((self.n_classes_, len(said))), np.arange(len(said))
+            np.add.at(votes.ravel(), said * len(said) + rows, say)
             yield votes
 
     def _final_votes(self, X: Any) -> np.ndarray:
         return deque(self._votes(X), maxlen=1)[0]
 
     def _label(self, votes: np.ndarray) -> np.ndarray:
-        return self.classes_.take(votes.argmax(axis=1))
+        return self.classes_.take(votes.argmax(axis=0))
 
     def _decision(self, votes: np.ndarray) -> np.ndarray:
-        shares, n_classes = votes / votes.sum(axis=1, keepdims=True), self.n_classes_
+        shares, n_classes = votes / votes.sum(axis=0), self.n_classes_
         if n_classes == 2:
-            return 2 * (shares[:, 1] - shares[:, 0])
-        return (n_classes * shares - 1) / max(n_classes - 1, 1)
+            return 2 * (shares[1] - shares[0])
+        return np.ascontiguousarray((n_classes * shares.T - 1) / max(n_classes - 1, 1))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the most say for each row of X."""
@@ -150,8 +150,8 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
 
 
 def _log_posterior(votes: np.ndarray) -> np.ndarray:
-    behind = votes - votes.max(axis=1, keepdims=True)
-    return behind - np.log(np.exp(behind).sum(axis=1, keepdims=True))
+    behind = votes - votes.max(axis=0)
+    return np.ascontiguousarray((behind - np.log(np.exp(behind).sum(axis=0))).T)
 
 
 class AdaBoostRegressor(RegressorMixin, Boosting):
@@ -226,7 +226,7 @@ class AdaBoostRegressor(RegressorMixin, Boosting):
 
     def _all_answers(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         answers, says = zip(*self._answers(X), strict=True)
-        return np.column_stack(answers), np.array(says)
+        return np.array(answers), np.array(says)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the median of the learners' predictions for each row, weighted by their say."""
@@ -236,7 +236,7 @@ class AdaBoostRegressor(RegressorMixin, Boosting):
         """Yield `predict` after each round."""
         answers, says = self._all_answers(X)
         for n_learners in range(1, len(says) + 1):
-            yield _weighted_medians(answers[:, :n_learners], says)
+            yield _weighted_medians(answers[:n_learners], says)
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield R squared after each round."""
@@ -245,6 +245,12 @@ class AdaBoostRegressor(RegressorMixin, Boosting):
 
 
 def _weighted_medians(answers: np.ndarray, says: np.ndarray) -> np.ndarray:
-    order, rows = answers.argsort(axis=1), np.arange(len(answers))
-    running = says[order].cumsum(axis=1)
-    return answers[rows, order[rows, (running >= running[:, -1:] / 2).argmax(axis=1)]]
+    """Return the median of each column of `answers`."""
+
+    def of_block(start: int, stop: int) -> np.ndarray:
+        block, rows = answers[:, start:stop].T.copy(), np.arange(stop - start)
+        order = block.argsort(axis=1)
+        running = says[order].cumsum(axis=1)
+        return block[rows, order[rows, (running >= running[:, -1:] / 2).argmax(axis=1)]]
+
+    return np.concatenate(run_blocks(of_block, answers.shape[1], 50 + 15 * len(answers)))

@@ -39,23 +39,21 @@ class Reader:
             )
         model.get_n_leaves()  # raises unless it is fitted
         self.model, self.tree, self.has_classes = model, model.tree_, is_classifier(model)
-        self.nameless, self.feature_names = (
-            nameless,
-            _names(feature_names, self.tree.n_features, "feature"),
-        )
+        self.left, self.right = self.tree.children_left.tolist(), self.tree.children_right.tolist()
+        self.nameless = nameless
+        self.feature_names = _names(feature_names, self.tree.n_features, "feature")
         self.class_names = None
         if self.has_classes and self.tree.n_outputs == 1:
             self.class_names = _names(class_names, self.tree.max_n_classes, "class")
 
     def walk(self, max_depth: int | None) -> Iterator[tuple[int, int, int]]:
         """Yield each node, its parent and its depth in preorder, to one level below `max_depth`."""
-        tree, waiting = self.tree, [(0, -1, 0)]
+        waiting = [(0, -1, 0)]
         while waiting:
             node, _, depth = visit = waiting.pop()
             yield visit
-            if tree.children_left[node] > 0 and (max_depth is None or depth <= max_depth):
-                waiting.append((int(tree.children_right[node]), node, depth + 1))
-                waiting.append((int(tree.children_left[node]), node, depth + 1))
+            if self.left[node] > 0 and (max_depth is None or depth <= max_depth):
+                waiting += [(side[node], node, depth + 1) for side in (self.right, self.left)]
 
     def _feature(self, feature: int) -> str:
         names = self.feature_names
@@ -131,7 +129,7 @@ class Boxes:
             return f"{name} = {value}" if is_labelled else str(value)
 
         lines = [f"{'node ' * is_labelled}#{node}"] if self.node_ids else []
-        if tree.children_left[node] > 0:
+        if reader.left[node] > 0:
             lines.append(reader.conditions(node, self._number, "\n")[0])
         if self.impurity:
             lines.append(line(reader.model.criterion, self._number(tree.impurity[node])))
@@ -151,10 +149,10 @@ class Boxes:
             means = [self._number(mean) for mean in tree.value[node, :, 0]]
             return means[0] if len(means) == 1 else f"[{', '.join(means)}]"
         values = tree.value[node] * (1 if self.proportion else tree.weighted_n_node_samples[node])
-        is_whole = not self.proportion and np.allclose(values, values.round(), 0, 1e-6)
+        is_whole = not self.proportion and abs(values - np.rint(values)).max() <= 1e-6
         outputs = [
             [f"{value:.0f}" if is_whole else self._number(value) for value in output[:width]]
-            for output, width in zip(values, tree.n_classes, strict=True)
+            for output, width in zip(values.tolist(), tree.n_classes, strict=True)
         ]
         return "\n".join("[" + _wrapped(output, ", ", ",\n", 10) + "]" for output in outputs)
 
@@ -164,7 +162,7 @@ class Boxes:
         turn, strength = 0.0, self._scale[node]
         if self.reader.has_classes and tree.n_outputs == 1:
             shares = tree.value[node, 0]
-            second, first = np.sort(np.append(shares, 0))[-2:]
+            second, first = sorted([0, *shares.tolist()])[-2:]
             turn, strength = shares.argmax() / len(shares), (first - second) / (1 - second)
         full = colorsys.hsv_to_rgb((0.07 + turn) % 1, 0.65, 0.95)
         return "#" + "".join(f"{round(255 * (1 - strength * (1 - part))):02x}" for part in full)

@@ -4,8 +4,6 @@ import html
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fastml.tree._captions import Boxes, Reader, check_options
 
 
@@ -50,21 +48,21 @@ def export_text(
         max_depth=max_depth, spacing=spacing, decimals=decimals, show_weights=show_weights
     )
     reader = Reader(decision_tree, feature_names, class_names, "feature_{}")
-    tree, lines, number = reader.tree, [], f"{{:.{decimals}f}}".format
+    number, lines = f"{{:.{decimals}f}}".format, []
+    conditions: dict[int, tuple[str, str]] = {}
 
     def write(depth: int, text: str) -> None:
         lines.append(f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {text}\n")
 
     for node, parent, depth in reader.walk(max_depth):
         if node:
-            write(
-                depth - 1,
-                reader.conditions(parent, number)[int(tree.children_left[parent] != node)],
-            )
-        if tree.children_left[node] < 0:
+            write(depth - 1, conditions[parent][reader.left[parent] != node])
+        if reader.left[node] < 0:
             write(depth, _leaf_text(reader, node, number, show_weights))
         elif max_depth is not None and depth > max_depth:
-            write(depth, f"truncated branch of depth {_height(tree, node)}")
+            write(depth, f"truncated branch of depth {_height(reader, node)}")
+        else:
+            conditions[node] = reader.conditions(node, number)
     return "".join(lines)
 
 
@@ -78,16 +76,21 @@ def _leaf_text(reader: Reader, node: int, number: Any, show_weights: bool) -> st
     text = "class: " + ", ".join(
         str(own[shares.argmax()]) for own, shares in zip(classes, values, strict=True)
     )
+    if not show_weights:
+        return text
     weights = values * reader.tree.weighted_n_node_samples[node]
     listed = " ".join(f"[{', '.join(map(number, output))}]" for output in weights)
-    return f"weights: {listed} {text}" if show_weights else text
+    return f"weights: {listed} {text}"
 
 
-def _height(tree: Any, node: int) -> int:
-    height, level = 0, np.array([node])
-    while len(level):
-        level = np.append(tree.children_left[level], tree.children_right[level])
-        height, level = height + 1, level[level > 0]
+def _height(reader: Reader, node: int) -> int:
+    height, level = 0, [node]
+    while level:
+        splits = [node for node in level if reader.left[node] > 0]
+        height, level = (
+            height + 1,
+            [side[node] for node in splits for side in (reader.left, reader.right)],
+        )
     return height
 
 
@@ -144,22 +147,22 @@ def export_graphviz(
         leaves_parallel=leaves_parallel, rotate=rotate, special_characters=special_characters
     )
     reader = Reader(decision_tree, feature_names, class_names, "x[{}]")
-    boxes, tree, font = Boxes(reader, **says), reader.tree, f"fontname={_quoted(fontname)}"
+    boxes, font = Boxes(reader, **says), f"fontname={_quoted(fontname)}"
     style = ", ".join(["filled"] * bool(filled) + ["rounded"] * bool(rounded)) or "solid"
     lines = ["digraph Tree {", f'node [shape=box, style="{style}", color="black", {font}] ;']
     lines += [f"edge [{font}] ;", *["rankdir=LR ;"] * bool(rotate)]
     ends = []
     for node, parent, depth in reader.walk(max_depth):
         is_cut = max_depth is not None and depth > max_depth
-        text, color = ("(...)", "#c0c0c0") if is_cut else (boxes.text(node), boxes.color(node))
-        fill = f', fillcolor="{color}"' if filled else ""
+        text = "(...)" if is_cut else boxes.text(node)
+        fill = f', fillcolor="{"#c0c0c0" if is_cut else boxes.color(node)}"' if filled else ""
         lines.append(
             f"{node} [label={_marked_up(text) if special_characters else _quoted(text)}{fill}] ;"
         )
         if node:
-            answer = f' [label=" {tree.children_left[0] == node} "]' if parent == 0 else ""
+            answer = f' [label=" {reader.left[0] == node} "]' if parent == 0 else ""
             lines.append(f"{parent} -> {node}{answer} ;")
-        if is_cut or tree.children_left[node] < 0:
+        if is_cut or reader.left[node] < 0:
             ends.append(str(node))
     if leaves_parallel:
         lines.append(f"{{rank=same ; {'; '.join(ends)}}} ;")

@@ -105,7 +105,7 @@ def plot_tree(
         ends = np.array([drawn[parent].xy, drawn[node].xy])
         ax.plot(*ends.T, transform=ax.transAxes, color="gray", linewidth=0.8, zorder=1)
         if parent == 0:
-            is_left = reader.tree.children_left[0] == node
+            is_left = reader.left[0] == node
             style = plain | {"fontsize": fontsize or fitting, "ha": "right" if is_left else "left"}
             answers.append(
                 ax.annotate("True   " if is_left else "   False", ends.mean(axis=0), **style)
