@@ -12,7 +12,7 @@ from fastml._algorithms.tree.forest import grow_forest, out_of_bag
 from fastml._algorithms.tree.nodes import expand, importances, normalised
 from fastml._algorithms.tree.packing import is_bulky, packed_trees, unpacked_trees
 from fastml._algorithms.tree.paths import path_parts
-from fastml._algorithms.tree.predict import leaf_nodes
+from fastml._algorithms.tree.predict import leaf_nodes, leaf_numbers
 from fastml._algorithms.tree.problem import Bootstrap, Draws, Problem
 from fastml._algorithms.tree.quantiles import Members
 from fastml._algorithms.tree.squeeze import restored, squeezed
@@ -226,7 +226,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         """Return the trees' decision paths side by side, and the column at which each begins."""
         paths = [
             as_graph(*path_parts(self._trees_[number : number + 1], leaves))
-            for number, leaves in enumerate(self.apply(X).T)
+            for number, leaves in enumerate(leaf_numbers(self._trees_, self._read_rows(X)))
         ]
         return sparse.hstack(paths, "csr"), offsets_of([path.shape[1] for path in paths])
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastml._algorithms.tree.grow import Grower
 from fastml._algorithms.tree.nodes import compress, importances, normalised
 from fastml._algorithms.tree.paths import path_parts
-from fastml._algorithms.tree.predict import leaf_nodes
+from fastml._algorithms.tree.predict import leaf_nodes, leaf_numbers
 from fastml._algorithms.tree.pruning import pruning_path, useless_for_labels, useless_for_targets
 from fastml._algorithms.tree.store import Trees
 from fastml._algorithms.tree.structure import Tree
@@ -60,7 +60,7 @@ class BaseDecisionTree(TreeModel):
     @fitted
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Return a sparse matrix with a 1 for each node that each row of X passes through."""
-        return as_graph(*path_parts(self._trees, self.apply(X)))
+        return as_graph(*path_parts(self._trees, leaf_numbers(self._trees, self._read_rows(X))[0]))
 
     @fitted
     def get_depth(self) -> int:
@@ -84,7 +84,7 @@ class BaseDecisionTree(TreeModel):
         The result holds those `ccp_alphas`, from 0, and the leaves' total `impurities` at each.
         """
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
-        alphas, impurities = pruning_path(whole.tree_.nodes)
+        alphas, impurities = pruning_path(whole.tree_.nodes, whole.n_features_in_)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
     @fitted

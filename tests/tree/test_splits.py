@@ -118,7 +118,7 @@ def test_any_stump(seed, n_rows, criterion, min_leaf):
     assert_best_everywhere(tree_for(criterion, max_depth=1, min_samples_leaf=min_leaf), X, y)
 
 
-@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize("criterion", CRITERIA)
 def test_sparse_columns(criterion):
     rng = np.random.default_rng(4)
     X = table(rng, 200) * (rng.random((200, 4)) < [0.9, 0.03, 0.6, 0.3])
@@ -134,6 +134,9 @@ def test_sparse_columns(criterion):
         ("gini", 2, 6, 15),
         ("entropy", 3, 5, 1),
         ("squared_error", 0, 10, 1),
+        ("squared_error", 0, 8, 15),
+        ("poisson", 0, 9, 1),
+        ("poisson", 0, 6, 15),
         ("absolute_error", 0, 5, 3),
     ],
 )
@@ -144,6 +147,55 @@ def test_subsets_of_levels(criterion, n_classes, n_levels, min_leaf):
     X[n_levels == X] = np.nan
     model = tree_for(criterion, categorical_features=[0], min_samples_leaf=min_leaf)
     assert_best_everywhere(model, X, targets(rng, criterion, X, n_classes), categorical=[0])
+
+
+@pytest.mark.parametrize("criterion", CRITERIA[:4])
+def test_the_order_of_many_levels_holds_their_best_subset(criterion):
+    rng = np.random.default_rng(8)
+    X = rng.integers(12, size=(100, 1)).astype(float)
+    y = targets(rng, criterion, X, n_classes=2) + (criterion == "poisson")
+    model = tree_for(criterion, categorical_features=[0], max_depth=1)
+    assert_best_everywhere(model, X, y, rng.exponential(size=100), categorical=[0])
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_subsets_of_levels_for_several_outputs(criterion):
+    rng = np.random.default_rng(9)
+    X = rng.integers(6, size=(80, 1)).astype(float)
+    y = np.column_stack([targets(rng, criterion, X * step) for step in (1, 2)])
+    assert_best_everywhere(tree_for(criterion, categorical_features=[0]), X, y, categorical=[0])
+
+
+def test_outliers_do_not_disorder_many_levels_under_the_absolute_error():
+    X = np.arange(12.0).repeat(7)[:, None]
+    y = X[:, 0] % 2 + np.random.default_rng(0).normal(size=84) * np.tile([0.01] * 6 + [99], 12)
+    model = tree_for("absolute_error", categorical_features=[0], max_depth=1)
+    assert_best_everywhere(model, X, y, categorical=[0])
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_best_first_splits(criterion):
+    rng = np.random.default_rng(10)
+    X = table(rng, 60)
+    assert_best_everywhere(tree_for(criterion, max_leaf_nodes=60), X, targets(rng, criterion, X))
+
+
+@pytest.mark.usefixtures("four_cores")
+@pytest.mark.parametrize("params", [{}, {"monotonic_cst": [1, 0, 0, 0]}])
+@pytest.mark.parametrize("noise", [0.1, 30])
+def test_best_first_rounds_grow_the_tree_of_one_heap(monkeypatch, params, noise):
+    """Noise makes rounds overshoot, and those are taken back."""
+    rng = np.random.default_rng(11)
+    X = table(rng, 600)
+    y = targets(rng, "squared_error", X, noise=noise)
+    for max_leaves in 2, 9, 12, 30, 100, 1000:
+        model = tree_for("squared_error", max_leaf_nodes=max_leaves, **params)
+        expected = model.fit(X, y).tree_
+        with monkeypatch.context() as sharing:
+            sharing.setattr(grow, "_SHARING_NS", 10)
+            found = model.fit(X, y).tree_
+        for name in "feature", "threshold", "value":
+            np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
 
 
 @pytest.mark.usefixtures("four_cores")

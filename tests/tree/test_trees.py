@@ -1,6 +1,8 @@
 """Single trees, as users meet them."""
 
+import _thread
 import pickle
+import threading
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,8 @@ from scipy import sparse
 from sklearn import tree as sklearn_tree
 from sklearn.datasets import load_digits
 
+import fastml
+from fastml._algorithms.tree import builder, sharing
 from fastml.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -299,3 +303,36 @@ def test_medians_keep_a_monotonic_constraint():
     rise = model.predict(X + np.array([0.3, 0, 0])) - model.predict(X)
     assert rise.min() == 0 < rise.max()
     assert model.score(X, y) > 0.5
+
+
+@pytest.mark.parametrize(
+    "model", [ObliqueTreeClassifier(), DecisionTreeRegressor(criterion="absolute_error")], ids=repr
+)
+def test_ctrl_c_does_not_wait_for_a_long_search(model, monkeypatch):
+    X, y = noisy()
+    expected = model.set_params(random_state=0).fit(X, y > 0).predict(X)
+    monkeypatch.setattr(sharing, "_LONGEST_NS", 1)
+    assert_array_equal(model.fit(X, y > 0).predict(X), expected)
+    released, finished = threading.Event(), threading.Event()
+
+    def long_search(*_):
+        _thread.interrupt_main()
+        released.wait(30)
+        finished.set()
+
+    monkeypatch.setattr(builder, "grow", long_search)
+    with fastml.set_threads(1), pytest.raises(KeyboardInterrupt):
+        model.fit(X, y > 0)
+    assert not finished.is_set()
+    released.set()
+
+
+@pytest.mark.parametrize("n_filled", [0, 3, 150])
+def test_sparse_rows_reach_the_leaves_of_dense_ones(n_filled):
+    """The columns outnumber the bits that mark them, and a stump is too small for any."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3000)) * (rng.random((200, 3000)) < 0.1)
+    rows = rng.normal(size=X.shape) * (rng.random(X.shape) < n_filled / 3000)
+    for depth in 1, None:
+        model = DecisionTreeRegressor(max_depth=depth, max_features=9).fit(X, rng.random(200))
+        assert_array_equal(model.apply(sparse.csr_array(rows)), model.apply(rows))

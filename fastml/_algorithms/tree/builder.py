@@ -5,23 +5,23 @@ from typing import Any
 import numpy as np
 
 from fastml._algorithms.tree.problem import Problem
+from fastml._algorithms.tree.sharing import interruptibly
 from fastml._kernels.common.rng import new_stream
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.tree.absolute import Medians
 from fastml._kernels.tree.categories import FEW_LEVELS, Subsets
 from fastml._kernels.tree.encode import ROW_STEP
 from fastml._kernels.tree.frontier import Frontier
-from fastml._kernels.tree.grow import grow
+from fastml._kernels.tree.grow import grow, plant
 from fastml._kernels.tree.monotony import Monotony
 from fastml._kernels.tree.oblique import MOST_TERMS, PROJECTION_CODES, Oblique
-from fastml._kernels.tree.records import Growth, Rules, Work
+from fastml._kernels.tree.records import LEFT, START, STOP, Growth, Rules, Work
 from fastml._kernels.tree.scan import MOST_COMPARED, NARROWING
 from fastml._kernels.tree.screen import FEWEST_SCREENED, TINY_ROWS
-from fastml._kernels.tree.sparse import Sparse
+from fastml._kernels.tree.sparse import LISTING_COST, Sparse
 from fastml._kernels.tree.sums import COPIES
 from fastml._runtime.memory import aligned_empty
 
-STACK_DEPTH = 40  # the smaller child is split first, so at most one node waits per bit of a size
 _MOST_BUCKETS = 2048
 
 
@@ -47,6 +47,9 @@ class Batch:
         rows, links = np.empty(size + LANES, np.int32), np.empty((size, 5), np.int32)
         self.growth = Growth(weights, floors, rows, links, np.empty(size))
         self.n_held = np.empty(len(weights), np.int64)
+        plant(weights, rows, self.n_held)
+        links[:: problem.n_rows, LEFT] = 0  # each root starts as a leaf
+        self.frontier: Frontier | None = None
         self.limits = None if settings.signs is None else np.tile([-np.inf, np.inf], (size, 1))
         n_terms = min(problem.n_features, MOST_TERMS)
         self.terms: Any = np.empty((size, n_terms), np.int32) if settings.is_oblique else None
@@ -89,7 +92,6 @@ class Builder:
         budget: int,
         *,
         features: np.ndarray | None = None,
-        frontier: Frontier | None = None,
     ) -> tuple[int, float, int]:
         """Call the kernel `grow`, on all features unless some are given."""
         problem, settings = self.problem, self.problem.settings
@@ -99,7 +101,12 @@ class Builder:
             monotony = Monotony(settings.signs, batch.limits, np.empty(3))
         if self.oblique is not None:
             oblique = Oblique(batch.terms, batch.slopes, *self.oblique)
-        return grow(
+        largest = 0  # other searches can be cut into slices that are short enough
+        if self.medians is not None or self.oblique is not None:
+            largest = (pending[:n_pending, STOP] - pending[:n_pending, START]).max(initial=0)
+        return interruptibly(
+            largest * problem.row_ns,
+            grow,
             pending,
             n_pending,
             budget,
@@ -123,7 +130,7 @@ class Builder:
             monotony,
             self.subsets,
             oblique,
-            frontier,
+            batch.frontier,
         )
 
 
@@ -175,7 +182,10 @@ def _sparse(problem: Problem, n_groups: int, n_planes: int) -> Sparse:
     return Sparse(
         *problem.sparse,
         places=np.zeros(problem.n_rows, np.int32),
-        stamps=np.zeros(problem.n_features, np.int64),
+        heads=np.zeros((problem.n_features, 2), np.int64),
+        listed=np.empty(
+            (min(len(problem.sparse[0].indices) // LISTING_COST + 1, 2**31), 3), np.int32
+        ),
         totals=np.empty((n_groups, n_planes)),
         found=np.empty((problem.n_rows + 1, 2), np.int32),
         state=np.zeros(3, np.int64),
@@ -191,7 +201,9 @@ def medians_of(targets: Any) -> Medians:
         ranked=np.empty(targets.shape),
         keys=np.empty(n_rows),
         orders=np.empty((2, n_rows), np.int32),
-        fenwick=np.empty((n_rows + 1, 2)),
+        tallies=np.empty(256, np.int32),
+        chain=np.empty((n_rows + 2, 2), np.int32),
+        entries=np.empty((n_rows + 1, 2)),
         errors=np.empty(n_rows),
         centers=np.empty((2, n_rows)),
     )

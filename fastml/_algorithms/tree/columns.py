@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fastml._kernels.common.csr import Csr
 from fastml._kernels.tree.encode import collect_values, rank_values
@@ -36,46 +37,37 @@ def _encode_dense(X: np.ndarray, order: np.ndarray) -> Encoded:
     if n_rows > 4000:  # enough for several threads
         size = min(size, -(-n_features // 4))
 
-    def encode_block(block: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        n_columns = min(size, n_features - block * size)
-        recent = np.zeros((n_columns, min(2 << n_rows.bit_length(), _MOST_RECENT)), np.uint32)
-        values, picks = np.empty((n_columns, n_rows)), np.empty((n_columns, n_rows), np.int32)
-        counts = np.zeros(n_columns, np.int64)
-        collect_values(
-            flat[block * size * steps[1] :], *steps, order, recent, values, counts, picks
-        )
-        return [_rank(values[c, :count], picks[c]) for c, count in enumerate(counts.tolist())]
+    layout, n_levels = np.empty((n_features, 4), np.int64), np.zeros(n_features, np.int64)
+
+    def encode_block(block: int) -> tuple[np.ndarray, np.ndarray]:
+        own = slice(block * size, (block + 1) * size)
+        counts = n_levels[own]
+        recent = np.zeros((len(counts), min(2 << n_rows.bit_length(), _MOST_RECENT)), np.uint32)
+        values, picks = np.empty((len(counts), n_rows)), np.empty((len(counts), n_rows), np.int32)
+        collect_values(flat[own.start * steps[1] :], *steps, order, recent, values, counts, picks)
+        checkpoint()
+        orders = np.concatenate([values[c, :n].argsort() for c, n in enumerate(counts.tolist())])
+        codes, levels = np.empty(4 * picks.size + _OVERREAD, np.uint8), np.empty(len(orders))
+        n_bytes, n_listed = rank_values(values, orders, picks, counts, layout[own], codes, levels)
+        return codes[:n_bytes].copy(), levels[:n_listed]
 
     blocks = run_tasks(encode_block, -(-n_features // size), total_ns=4 * X.size)
-    codes, levels = zip(*(column for block in blocks for column in block), strict=True)
-    n_bytes, n_levels = np.array([*map(len, codes)]), np.array([*map(len, levels)])
-    layout = np.empty((n_features, 4), np.int64)
-    layout[:, OFFSET] = n_bytes.cumsum() - n_bytes
-    layout[:, WIDTH] = (n_bytes - _OVERREAD) // n_rows
+    codes, levels = zip(*blocks, strict=True)
+    layout[:, OFFSET] = (layout[:, WIDTH].cumsum() - layout[:, WIDTH]) * n_rows
     layout[:, FIRST_LEVEL] = n_levels.cumsum() - n_levels
-    columns = Columns(np.concatenate(codes), layout, np.concatenate(levels))
-    has_missing = columns.levels[layout[:, FIRST_LEVEL] + n_levels - 1] == np.inf
-    layout[:, MISSING] = np.where(has_missing, n_levels - 1, -1)
-    return Encoded(columns, n_levels, None)
-
-
-def _rank(values: np.ndarray, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    checkpoint()
-    levels, codes = np.empty(len(values)), np.empty(4 * len(picks) + _OVERREAD, np.uint8)
-    n_levels, width = rank_values(values, values.argsort(), picks, levels, codes)
-    codes = codes[: width * len(picks) + _OVERREAD]
-    return codes if width == 4 else codes.copy(), levels[:n_levels]
+    codes = np.concatenate([*codes, np.zeros(_OVERREAD, np.uint8)])
+    return Encoded(Columns(codes, layout, np.concatenate(levels)), n_levels, None)
 
 
 def _encode_sparse(X: Any) -> Encoded:
-    by_column = X.tocsc()
-    levels, codes = np.unique(np.append(by_column.data, 0).astype(np.float64), return_inverse=True)
+    levels, codes = np.unique(np.append(X.data, 0).astype(np.float64), return_inverse=True)
+    by_row = sparse.csr_array((codes[:-1].astype(np.int32), X.indices, X.indptr), shape=X.shape)
     layout = np.zeros((X.shape[1], 4), np.int64)
     layout[:, MISSING] = -1
 
-    def parts(matrix: Any, data: np.ndarray) -> Csr:
+    def parts(matrix: Any) -> Csr:
         indices = matrix.indices.astype(np.int32, copy=False)
-        return Csr(matrix.indptr.astype(np.int64), indices, data.astype(np.int32))
+        return Csr(matrix.indptr.astype(np.int64), indices, matrix.data)
 
-    sparse = parts(X, codes[:0]), parts(by_column, codes), int(codes[-1])
-    return Encoded(Columns(np.empty(0, np.uint8), layout, levels), np.array([len(levels)]), sparse)
+    both = parts(by_row), parts(by_row.tocsc()), int(codes[-1])
+    return Encoded(Columns(np.empty(0, np.uint8), layout, levels), np.array([len(levels)]), both)

@@ -9,6 +9,7 @@ from fastml._algorithms.tree.builder import Batch, medians_of
 from fastml._algorithms.tree.nodes import Nodes, compress, expand
 from fastml._algorithms.tree.problem import CLASS_CRITERIA, Problem
 from fastml._algorithms.tree.pruning import too_costly
+from fastml._algorithms.tree.sharing import interruptibly
 from fastml._algorithms.tree.store import (
     Trees,
     compact,
@@ -73,6 +74,7 @@ def _summarise(
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Return the leaves' weights, and the fields of `Trees` that say what they hold."""
     weights, criterion = np.empty(len(starts)), problem.settings.criterion
+    held = batch.growth.rows, batch.growth.weights
     if problem.targets is None:
         most = min(len(starts) * problem.widths[0], batch.growth.weights.size)
         ends, classes, shares = (
@@ -80,16 +82,12 @@ def _summarise(
             np.empty(most, np.uint16),
             np.empty(most),
         )
-        summarise_labels(
-            batch.growth, problem.labels, starts, sizes, weights, ends, classes, shares
-        )
+        summarise_labels(*held, problem.labels, starts, sizes, weights, ends, classes, shares)
         classes, shares = classes[: ends[-1]].copy(), shares[: ends[-1]].copy()
         return weights, {"ends": ends, "classes": classes, "shares": shares}
     values, impurities = np.empty((len(starts), len(problem.targets))), np.empty(len(starts))
     outputs = weights, values, impurities
-    summarise_targets(
-        batch.growth, problem.targets, criterion == "poisson", starts, sizes, *outputs
-    )
+    summarise_targets(*held, problem.targets, criterion == "poisson", starts, sizes, *outputs)
     if criterion in CLASS_CRITERIA:
         return weights, listed_shares(values)
     return weights, {"values": values, "impurities": impurities}
@@ -165,7 +163,10 @@ def _set_medians(problem: Problem, batch: Batch, number: int, nodes: Nodes) -> N
     for part in map(slice, ends, [*ends[1:], None]):
         checkpoint()
         outputs = nodes.values[part], nodes.impurities[part]
-        summarise_medians(medians, batch.growth, number, starts[part], nodes.sizes[part], *outputs)
+        given = medians, batch.growth, number, starts[part], nodes.sizes[part], *outputs
+        interruptibly(
+            100.0 * len(problem.widths) * nodes.sizes[part].max(), summarise_medians, *given
+        )
 
 
 def _clip(nodes: Nodes, signs: np.ndarray) -> None:

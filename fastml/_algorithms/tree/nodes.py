@@ -7,8 +7,8 @@ import numpy as np
 
 from fastml._algorithms.tree.problem import CLASS_CRITERIA
 from fastml._algorithms.tree.store import Trees, compact, listed_shares
-from fastml._kernels.tree.nodes import add_down, add_up, number_nodes
-from fastml._kernels.tree.records import DETAILED, LEFT, RIGHT, TEST
+from fastml._kernels.tree.nodes import add_down, add_up, find_falls, number_nodes
+from fastml._kernels.tree.records import LEFT, RIGHT, TEST
 from fastml._kernels.tree.walk import SPLITS
 
 
@@ -161,19 +161,17 @@ def record_of(tree: Trees, nodes: Nodes, node: int) -> np.ndarray:
     return tree.details[first : first + (size if nodes.tests[node] >= 0 else 2 * size + 1)]
 
 
-def impurity_falls(nodes: Nodes) -> np.ndarray:
-    """Return how much each split lowers the tree's impurity; 0 for leaves."""
-    costs = nodes.impurities * (nodes.weights / nodes.weights[0])
-    falls = costs - np.append(costs[1:], 0) - costs[nodes.right]
-    return np.where(nodes.right > 0, np.maximum(falls, 0), 0)
+def impurity_falls(nodes: Nodes, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return how much each node lowers the tree's impurity, and the splits on each feature do."""
+    falls, totals = np.zeros(len(nodes.right)), np.zeros(1 + n_features)
+    find_falls(nodes.right, nodes.tests, nodes.weights, nodes.impurities, falls, totals)
+    return falls, totals[1:]
 
 
 def importances(tree: Trees, nodes: Nodes) -> np.ndarray:
     """Return the fall in impurity due to each feature. An oblique split's terms share it evenly."""
-    falls, features = impurity_falls(nodes), nodes.tests >> 2
-    is_oblique = (features < 0) & (nodes.tests & DETAILED > 0)
-    totals = np.bincount(features[~is_oblique], falls[~is_oblique], tree.n_features)
-    for node in np.flatnonzero(is_oblique).tolist():
+    falls, totals = impurity_falls(nodes, tree.n_features)
+    for node in np.flatnonzero(nodes.tests < 0).tolist() if tree.details.size else ():
         terms = record_of(tree, nodes, node)[1::2].astype(np.intp)
         totals[terms] += falls[node] / len(terms)
     return totals

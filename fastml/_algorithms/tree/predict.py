@@ -7,20 +7,27 @@ import numpy as np
 from fastml._algorithms.tree.nodes import leaf_values, node_numbers
 from fastml._algorithms.tree.store import Trees
 from fastml._kernels.common.csr import csr_parts
-from fastml._kernels.tree.walk import room_for, walk
+from fastml._kernels.tree.walk import SparseRows, room_for, walk
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import available_threads, run_tasks
 
 _WALK_NS = 20
 _WALKERS = 512
 _FEWEST_STAGED = 20
+_MOST_MARKS = 256  # bytes a row
 _BLOCK_WALKS = 1 << 20
 _BLOCK_BYTES = 1 << 19  # of X; more rows keep a tree in the cache for longer, until they evict it
 
 
+def _sparse_rows(trees: Trees, X: Any, start: int, stop: int) -> SparseRows:
+    """Return a block of X with a byte or two of marks an entry, unless the trees are too small."""
+    n_entries = len(X.data) // X.shape[0]
+    width = min(1 << n_entries.bit_length(), _MOST_MARKS) * (len(trees.links) > n_entries)
+    return SparseRows(*csr_parts(X), start, np.zeros((stop - start, width), np.uint8))
+
+
 def _walk(trees: Trees, X: Any, *outputs: Any) -> None:
     n_rows, is_dense = X.shape[0], isinstance(X, np.ndarray)
-    rows = (X, None) if is_dense else (None, csr_parts(X))
     model = (
         trees.offsets,
         trees.links.ravel(),
@@ -30,6 +37,7 @@ def _walk(trees: Trees, X: Any, *outputs: Any) -> None:
 
     def walk_rows(start: int, stop: int) -> None:
         n_walkers = max(stop - start, min((stop - start) * len(trees), _WALKERS))
+        rows = (X, None) if is_dense else (None, _sparse_rows(trees, X, start, stop))
         walk(*rows, start, stop, *model, *room_for(n_walkers), *outputs)
 
     if n_rows * len(trees) * _WALK_NS < 200_000:

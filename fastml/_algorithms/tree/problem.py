@@ -76,6 +76,19 @@ class Problem:
         """Return the user's weights in the order of the encoded rows; whole ones for None."""
         return np.ones(self.n_rows, np.int32) if weights is None else weights[self.order]
 
+    @cached_property
+    def row_ns(self) -> float:
+        """A rough guess of the time that a node's search takes for each of its rows."""
+        settings, n_sums = self.settings, 1 if self.targets is None else len(self.targets)
+        slowness = (
+            25 if settings.criterion == "absolute_error" else 10 if settings.is_oblique else 1
+        )
+        row_ns = 1.5 * settings.max_features * n_sums * slowness
+        if self.sparse is not None and slowness == 1:
+            density = len(self.sparse[0].indices) / (self.n_rows * self.n_features)
+            row_ns *= min(0.02 + 4 * density, 1)
+        return row_ns + (3 + (self.widths[0] - 1) * settings.max_features / 16)
+
     @property
     def tree_ns(self) -> float:
         """A rough guess of the time to grow one tree."""

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from fastml._algorithms.tree.nodes import Nodes, impurity_falls, summed_up
-from fastml._algorithms.tree.paths import ancestors
+from fastml._algorithms.tree.nodes import Nodes, depths, impurity_falls, summed_up
+from fastml._algorithms.tree.paths import paths_to
 from fastml._kernels.tree.nodes import mark_needless, weakest_links
 
 _ROUNDING = 1e-12
+_AT_ONCE = 1 << 22  # losses
 
 
 def _needless(nodes: Nodes, costs: np.ndarray) -> np.ndarray:
@@ -20,10 +21,14 @@ def too_costly(nodes: Nodes, alpha: float) -> np.ndarray:
     return _needless(nodes, nodes.impurities * (nodes.weights / nodes.weights[0]) + alpha)
 
 
-def pruning_path(nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
+def pruning_path(nodes: Nodes, n_features: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the alphas at which the pruned tree changes, from 0, and its impurity at each."""
     size, is_leaf = len(nodes.right), nodes.right < 0
-    savings, n_splits, alphas = impurity_falls(nodes), (~is_leaf).astype(np.int64), np.zeros(size)
+    savings, n_splits, alphas = (
+        impurity_falls(nodes, n_features)[0],
+        (~is_leaf).astype(np.int64),
+        np.zeros(size),
+    )
     heirs, tops = np.full((size, 2), size - 1), np.full(size, size - 1)
     weakest_links(nodes.right, savings, n_splits, alphas, heirs, tops)
     steps = np.flatnonzero(n_splits)
@@ -58,7 +63,9 @@ def useless_for_targets(
 ) -> np.ndarray:
     """Mark the splits that do not lower the loss on rows with these leaves and targets."""
     errors = np.zeros(len(nodes.right))
-    for rows, visited in ancestors(nodes.right, leaves):
+    lengths = depths(nodes.right)[leaves] + 1
+    for block in np.array_split(np.arange(len(y)), 1 + lengths.sum() * y.shape[1] // _AT_ONCE):
+        rows, visited = block.repeat(lengths[block]), paths_to(nodes.right, leaves[block])[0]
         wanted, said = y[rows], nodes.values[visited]
         if criterion == "poisson":
             ratios = np.divide(wanted, said, where=wanted > 0, out=np.ones_like(said))

@@ -1,7 +1,8 @@
 """The absolute error, which needs medians and so cannot come from a table of sums.
 
-Rows enter a Fenwick tree over the ranks of their targets, in the order of a feature. The weighted
-median of each prefix, and the error about it, then take one descent.
+Rows enter a list that is sorted by target, in the order of a feature, and the weighted median takes
+a few steps along it for each. They find their places at once, because they were first taken out of
+the full list in the opposite order (Knuth's dancing links).
 """
 
 from typing import Any, NamedTuple
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._kernels.tree.monotony import follows
-from fastml._kernels.tree.ordering import argsort
-from fastml._kernels.tree.records import NO_GAIN, Growth, Node, Rules, Work, as_int
+from fastml._kernels.tree.ordering import argsort, order_codes
+from fastml._kernels.tree.records import NO_GAIN, Growth, Node, Rules, Work
 from fastml._runtime.jit import inline, kernel
 
 _EVEN = 2.0**-44  # halves of the weight that differ by less than this share count as equal
@@ -24,7 +25,11 @@ class Medians(NamedTuple):
     ranked: np.ndarray  # (target, rank): the node's values, ascending
     keys: np.ndarray
     orders: np.ndarray
-    fenwick: np.ndarray  # (1 + rank, 2): weight, and weight times value
+    tallies: np.ndarray  # of each value of a byte
+    chain: (
+        np.ndarray
+    )  # (1 + rank, 2): the neighbours in the list, between two ends that hold nothing
+    entries: np.ndarray  # (1 + rank, 2): weight, and weight times value
     errors: np.ndarray  # [j]: the error if the first j rows in order go left; [0] is the node's
     centers: np.ndarray  # (2, j): the medians of both sides then
 
@@ -42,22 +47,6 @@ def rank_targets(medians: Medians, work: Work, node: Node) -> None:
 
 
 @inline
-def _descend(fenwick: np.ndarray, size: int, wanted: float) -> tuple[int, float, float]:
-    """Return the first rank at which the weight reaches `wanted`, and the sums before it."""
-    rank, weight, amount, step = 0, 0.0, 0.0, 1
-    while 2 * step < size:
-        step *= 2
-    while step:
-        ahead = min(rank + step, size)
-        moves = (ahead < size) & (weight + fenwick[ahead, 0] < wanted)
-        rank += step * moves
-        weight += moves * fenwick[ahead, 0]
-        amount += moves * fenwick[ahead, 1]
-        step >>= 1
-    return rank, weight, amount
-
-
-@inline
 def _add_errors(
     medians: Medians,
     codes: np.ndarray,
@@ -68,29 +57,45 @@ def _add_errors(
     monotony: Any,
 ) -> None:
     """Add the errors of the left (0) or right (1) side at each change of code."""
-    fenwick, ranked, order = medians.fenwick, medians.ranked, medians.orders
-    origin, weight, amount = ranked[target, size >> 1], 0.0, 0.0
-    for rank in range(size + 1):
-        fenwick[rank, 0] = fenwick[rank, 1] = 0
+    chain, entries, order = medians.chain, medians.entries, medians.orders
+    ranks, ranked = medians.ranks[target], medians.ranked[target]
+    for link in range(size + 2):
+        chain[link, 0], chain[link, 1] = link - 1, link + 1
+    middle = 0
+    for step in range(size):
+        middle = ranks[order[0, step if side else size - 1 - step]] + 1
+        before, after = chain[middle, 0], chain[middle, 1]
+        chain[before, 1], chain[after, 0] = after, before
+    origin = ranked[size >> 1]
+    weight = amount = below = amount_below = 0.0
     for step in range(size - 1 + side):
         j = size - 1 - step if side else step
-        rank, added = as_int(medians.ranks[target, order[0, j]]), work.planes[0, order[0, j]]
-        moment = added * (ranked[target, rank] - origin)
-        weight, amount, rank = weight + added, amount + moment, rank + 1
-        while rank <= size:
-            fenwick[rank, 0] += added
-            fenwick[rank, 1] += moment
-            rank += rank & -rank
+        link, added = ranks[order[0, j]] + 1, work.planes[0, order[0, j]]
+        moment = added * (ranked[link - 1] - origin)
+        chain[chain[link, 0], 1] = chain[chain[link, 1], 0] = link
+        entries[link, 0], entries[link, 1] = added, moment
+        weight, amount = weight + added, amount + moment
+        below, amount_below = (
+            below + added * (link < middle),
+            amount_below + moment * (link < middle),
+        )
         j += 1 - side
         if j == 0 or codes[order[0, j - 1]] != codes[order[0, j]]:
-            rank, below, amount_below = _descend(fenwick, size, weight * (0.5 - _EVEN))
-            median = ranked[target, rank]
+            half = weight * (0.5 - _EVEN)
+            while below >= half and chain[middle, 0] > 0:
+                middle = chain[middle, 0]
+                below, amount_below = below - entries[middle, 0], amount_below - entries[middle, 1]
+            while below + entries[middle, 0] < half and chain[middle, 1] <= size:
+                below, amount_below = below + entries[middle, 0], amount_below + entries[middle, 1]
+                middle = chain[middle, 1]
+            median = ranked[middle - 1]
             medians.errors[j] += (
                 (median - origin) * (2 * below - weight) + amount - 2 * amount_below
             )
             if monotony is not None:
-                upper = _descend(fenwick, size, weight * (0.5 + _EVEN))[0]
-                medians.centers[side, j] = (median + ranked[target, upper]) / 2
+                is_even = below + entries[middle, 0] < weight * (0.5 + _EVEN)
+                upper = ranked[min(chain[middle, 1], size) - 1] if is_even else median
+                medians.centers[side, j] = (median + upper) / 2
 
 
 @inline
@@ -105,7 +110,7 @@ def scan_absolute(
 ) -> tuple[float, int]:
     """Return the best gain and cut in the range `allowed`, given a code for each row."""
     size, order = node.size, medians.orders
-    argsort(codes, size, order)
+    order_codes(codes, size, order, medians.tallies)
     for j in range(size):
         medians.errors[j] = 0
     for sweep in range(2 * medians.targets.shape[0]):

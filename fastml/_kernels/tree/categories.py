@@ -2,7 +2,8 @@
 
 With one target or two classes, the best subset is a prefix of the levels ordered by their mean
 (Breiman et al., 1984). Otherwise few levels are tried in every way, and many are ordered by each
-class or target in turn.
+class or target in turn. The absolute error also orders them by mean rank, which outliers cannot
+sway.
 """
 
 from typing import Any, NamedTuple
@@ -73,6 +74,17 @@ def _tally(subsets: Subsets, work: Work, node: Node, missing: int) -> tuple[int,
 
 
 @inline
+def _sum_ranks(
+    subsets: Subsets, work: Work, node: Node, medians: Any, channel: int, n_levels: int
+) -> None:
+    """Replace the sums of a target by those of its ranks."""
+    for level in range(n_levels):
+        subsets.sums[channel, level] = 0
+    for j in range(node.size):
+        subsets.sums[channel, work.codes[j]] += work.planes[0, j] * medians.ranks[channel - 1, j]
+
+
+@inline
 def _tabulate_subsets(subsets: Subsets, work: Work, node: Node, n_levels: int) -> int:
     """Make candidate c the levels in the bits of c; the last level stays right."""
     for channel in range(node.n_channels):
@@ -125,19 +137,24 @@ def split_levels(
     n_orders = 1 if node.n_groups == 2 else node.stop_scored - node.first_scored
     is_limited = rules.min_rows > 1 or node.min_weight > 0 or rules.is_poisson
     tries_all = n_levels <= FEW_LEVELS and (n_orders > 1 or is_limited or medians is not None)
+    n_attempts = n_orders if medians is None else 2 * n_orders
     if chance is not None:
-        tries_all, n_orders = False, 1
+        tries_all, n_attempts = False, 1
     if tries_all:
-        n_orders = 1 if medians is None else (1 << (n_levels - 1)) - 1
-    for attempt in range(n_orders):
+        n_attempts = 1 if medians is None else (1 << (n_levels - 1)) - 1
+    for attempt in range(n_attempts):
         if tries_all:
             n_cuts = _tabulate_subsets(subsets, work, node, n_levels if medians is None else 1)
         else:
+            channel = node.first_scored + attempt
+            if medians is not None and attempt >= n_orders:
+                channel -= n_orders
+                _sum_ranks(subsets, work, node, medians, channel, n_levels)
             for level in range(n_levels):
                 weight = 0.0
                 for group in range(node.n_groups):
                     weight += subsets.sums[group, level]
-                subsets.keys[level] = subsets.sums[node.first_scored + attempt, level] / weight
+                subsets.keys[level] = subsets.sums[channel, level] / weight
                 if chance is not None:
                     subsets.keys[level] = random_unit(chance)
             n_cuts = _tabulate_order(subsets, work, node, n_levels)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
-from fastml._kernels.tree.records import OFFSET, WIDTH, Columns, Work, as_int
+from fastml._kernels.tree.records import MISSING, OFFSET, WIDTH, Columns, Work, as_int
 from fastml._runtime.jit import inline, kernel
 
 ROW_STEP = 8
@@ -48,23 +48,35 @@ def collect_values(
 
 @kernel
 def rank_values(
-    values: np.ndarray, order: np.ndarray, picks: np.ndarray, levels: np.ndarray, codes: np.ndarray
+    values: np.ndarray,
+    orders: np.ndarray,
+    picks: np.ndarray,
+    counts: np.ndarray,
+    layout: np.ndarray,
+    codes: np.ndarray,
+    levels: np.ndarray,
 ) -> tuple[int, int]:
-    """Write one column's distinct values and codes; return how many levels, and bytes a code.
+    """Write the codes and distinct values of some columns; return how many bytes and levels.
 
-    `order` sorts the values. They are overwritten by their ranks.
+    `orders` sorts each column's values in turn. Those are overwritten by their ranks, and their
+    `counts` by those of the levels. The layout gets its WIDTH and MISSING.
     """
-    top, previous = -1, np.nan
-    for i in range(order.size):
-        value = values[order[i]]
-        top += value != previous
-        levels[top] = previous = value
-        values[order[i]] = top
-    width = 1 if top < 1 << 8 else 2 if top < 1 << 16 else 4
-    for i in range(picks.size):  # each store overwrites the high bytes of the one before
-        code = simd.splat(np.int32(values[picks[i]]), 1)
-        simd.store(codes, i * width, simd.reinterpret(code, np.uint8))
-    return top + 1, width
+    n_sorted = n_bytes = n_levels = 0
+    for column in range(counts.size):
+        top, previous = -1, np.nan
+        for i in range(n_sorted, n_sorted + counts[column]):
+            value = values[column, orders[i]]
+            top += value != previous
+            levels[n_levels + top] = previous = value
+            values[column, orders[i]] = top
+        width = 1 if top < 1 << 8 else 2 if top < 1 << 16 else 4
+        for i in range(picks.shape[1]):  # each store overwrites the high bytes of the one before
+            code = simd.splat(np.int32(values[column, picks[column, i]]), 1)
+            simd.store(codes, n_bytes, simd.reinterpret(code, np.uint8))
+            n_bytes += width
+        layout[column, WIDTH], layout[column, MISSING] = width, top if previous == np.inf else -1
+        n_sorted, n_levels, counts[column] = n_sorted + counts[column], n_levels + top + 1, top + 1
+    return n_bytes, n_levels
 
 
 @inline

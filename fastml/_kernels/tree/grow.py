@@ -71,7 +71,19 @@ def grow(
     own seed, so the tree does not depend on the order of the work.
     """
     gain, feature, rows = NO_GAIN, 0, growth.rows
-    while n_pending > 0 and budget > 0:
+    whole_budget = budget
+    while True:
+        if frontier is not None:
+            while True:
+                best = take_best(frontier, n_pending)
+                if best == 0:
+                    break
+                parent = _read(frontier.nodes, best)
+                n_pending = _sprout(pending, n_pending, growth, rules, stream, parent, best)
+            if n_pending and budget < whole_budget:  # the caller may want to slice a large node
+                budget *= pending[n_pending - 1, STOP] - pending[n_pending - 1, START] <= budget
+        if n_pending == 0 or budget <= 0:
+            return n_pending, gain, feature
         n_pending -= 1
         waiting = _read(pending, n_pending)
         start, stop, _, _, seed, tree = waiting
@@ -114,20 +126,9 @@ def grow(
                             total += side_median(medians, work, node, cut, side == 0)
                     sign = monotony.signs[feature]
                     pass_limits(monotony.limits, start, start, middle, sign, total / 2)
-                if frontier is None:
-                    n_pending = _sprout(pending, n_pending, growth, rules, stream, waiting, middle)
-                if frontier is not None:
-                    postpone(frontier, middle, gain, waiting)
-        if frontier is not None:
-            while n_pending == 0:
-                middle = take_best(frontier)
-                if middle == 0:
-                    break
-                waiting = _read(frontier.nodes, middle)
-                n_pending = _sprout(pending, 0, growth, rules, stream, waiting, middle)
-            if n_pending and pending[n_pending - 1, STOP] - pending[n_pending - 1, START] > budget:
-                break  # the caller may want to search so large a node in slices
-    return n_pending, gain, feature
+                if frontier is not None and postpone(frontier, middle, gain, waiting):
+                    continue
+                n_pending = _sprout(pending, n_pending, growth, rules, stream, waiting, middle)
 
 
 @inline
@@ -163,15 +164,14 @@ def _sprout(
 
 
 @kernel
-def plant(growth: Growth, n_held: np.ndarray) -> None:
-    """Give each tree the rows that have weight in it, count them, and make its root a leaf."""
-    n_rows = growth.weights.shape[1]
+def plant(weights: np.ndarray, rows: np.ndarray, n_held: np.ndarray) -> None:
+    """Give each tree the rows that have weight in it, and count them."""
     for tree in range(n_held.size):
-        start = stop = tree * n_rows
-        for row in range(n_rows):
-            growth.rows[stop] = row
-            stop += growth.weights[tree, row] > 0
-        n_held[tree], growth.links[start, LEFT] = stop - start, 0
+        start = stop = tree * weights.shape[1]
+        for row in range(weights.shape[1]):
+            rows[stop] = row
+            stop += weights[tree, row] > 0
+        n_held[tree] = stop - start
 
 
 @kernel

@@ -107,6 +107,36 @@ def add_down(right: np.ndarray, amounts: np.ndarray) -> None:
 
 
 @kernel
+def trace_paths(
+    parents: np.ndarray, leaves: np.ndarray, indptr: np.ndarray, indices: np.ndarray
+) -> None:
+    """Fill each row of a CSR matrix with the nodes from the root to its leaf."""
+    for row in range(leaves.size):
+        node = leaves[row]
+        for entry in range(indptr[row + 1] - 1, indptr[row] - 1, -1):
+            indices[entry], node = node, parents[node]
+
+
+@kernel
+def find_falls(
+    right: np.ndarray,
+    tests: np.ndarray,
+    weights: np.ndarray,
+    impurities: np.ndarray,
+    falls: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Set how much each split lowers the tree's impurity, and add that to totals[1 + feature]."""
+    for node in range(right.size):
+        if right[node] > 0:
+            fall = impurities[node] * (weights[node] / weights[0])
+            for child in node + 1, right[node]:
+                fall -= impurities[child] * (weights[child] / weights[0])
+            falls[node] = 0.0 if fall < 0 else fall
+            totals[(tests[node] >> 2) + 1] += falls[node]
+
+
+@kernel
 def mark_needless(right: np.ndarray, costs: np.ndarray, slack: float, is_cut: np.ndarray) -> None:
     """Mark, from the bottom up, each split that does not lower the cost by more than rounding.
 

@@ -1,10 +1,12 @@
-"""A stable sort for the few searches that need one."""
+"""Stable sorts, for the few searches that need one."""
 
 import numpy as np
 
+from fastml._kernels.tree.encode import extremes
 from fastml._runtime.jit import inline
 
 _RUN = 8
+_FEWEST_COUNTED = 48
 
 
 @inline
@@ -30,3 +32,29 @@ def argsort(keys: np.ndarray, size: int, orders: np.ndarray) -> None:
                 orders[1 - side, place] = second if takes_second else first
                 a, b = a + 1 - takes_second, b + takes_second
         side, width = 1 - side, 2 * width
+
+
+@inline
+def order_codes(codes: np.ndarray, size: int, orders: np.ndarray, tallies: np.ndarray) -> None:
+    """Do as `argsort` for whole numbers, by counting one byte after another if they are many."""
+    if size < _FEWEST_COUNTED:
+        argsort(codes, size, orders)
+        return
+    low, high = extremes(codes, 0, size, -1)
+    n_bytes = 1
+    while (high - low) >> 8 * n_bytes:
+        n_bytes += 1
+    for j in range(size):
+        orders[n_bytes & 1, j] = j
+    for byte in range(n_bytes):
+        side, shift, place = (n_bytes - byte) & 1, 8 * byte, 0
+        for digit in range(tallies.size):
+            tallies[digit] = 0
+        for j in range(size):
+            tallies[(codes[j] - low) >> shift & 255] += 1
+        for digit in range(tallies.size):
+            tallies[digit], place = place, place + tallies[digit]
+        for j in range(size):
+            digit = (codes[orders[side, j]] - low) >> shift & 255
+            orders[1 - side, tallies[digit]] = orders[side, j]
+            tallies[digit] += 1

@@ -88,7 +88,8 @@ def pack_splits(
 
 @kernel
 def summarise_labels(
-    growth: Growth,
+    rows: np.ndarray,
+    amounts: np.ndarray,
     labels: np.ndarray,
     starts: np.ndarray,
     sizes: np.ndarray,
@@ -97,17 +98,20 @@ def summarise_labels(
     classes: np.ndarray,
     shares: np.ndarray,
 ) -> None:
-    """Set each leaf's weight, and list the classes in it with their shares, up to ends[leaf]."""
+    """Set each leaf's weight, and list the classes in it with their shares, up to ends[leaf].
+
+    `rows` and `amounts` are the rows and weights of a `Growth`.
+    """
     end = 0
     for leaf in range(starts.size):
-        tree, begin = starts[leaf] // growth.weights.shape[1], end
+        tree, begin = starts[leaf] // amounts.shape[1], end
         previous, total, weight = -1, 0.0, 0.0
         for position in range(starts[leaf], starts[leaf] + sizes[leaf]):
-            row = growth.rows[position]
+            row = rows[position]
             if labels[row] != previous:
                 previous, total, end = labels[row], 0.0, end + 1
-            total += growth.weights[tree, row]
-            weight += growth.weights[tree, row]
+            total += amounts[tree, row]
+            weight += amounts[tree, row]
             classes[end - 1], shares[end - 1] = previous, total
         for entry in range(begin, end):
             shares[entry] /= weight
@@ -116,7 +120,8 @@ def summarise_labels(
 
 @kernel
 def summarise_targets(
-    growth: Growth,
+    rows: np.ndarray,
+    amounts: np.ndarray,
     targets: np.ndarray,
     is_poisson: bool,
     starts: np.ndarray,
@@ -126,14 +131,13 @@ def summarise_targets(
     impurities: np.ndarray,
 ) -> None:
     """Set each leaf's weight, means, and mean squared error or half Poisson deviance."""
-    rows = growth.rows
     for leaf in range(starts.size):
-        tree, start = starts[leaf] // growth.weights.shape[1], starts[leaf]
+        tree, start = starts[leaf] // amounts.shape[1], starts[leaf]
         weight = error = 0.0
         for target in range(targets.shape[0]):
             origin, total, weight = targets[target, rows[start]], 0.0, 0.0
             for position in range(start, start + sizes[leaf]):
-                amount = growth.weights[tree, rows[position]]
+                amount = amounts[tree, rows[position]]
                 total += amount * (targets[target, rows[position]] - origin)
                 weight += amount
             mean = values[leaf, target] = origin + total / weight
@@ -143,5 +147,5 @@ def summarise_targets(
                     loss = (value - mean) * (value - mean)
                 else:
                     loss = (value * math.log(value / mean) if value else 0.0) - value + mean
-                error += growth.weights[tree, rows[position]] * loss
+                error += amounts[tree, rows[position]] * loss
         weights[leaf], impurities[leaf] = weight, max(error, 0) / (weight * targets.shape[0])

@@ -8,7 +8,7 @@ from fastml._kernels.common import simd
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.tree.encode import word_at
 from fastml._kernels.tree.gains import score
-from fastml._kernels.tree.records import OFFSET, WIDTH, Columns, Node, Rules, Work
+from fastml._kernels.tree.records import OFFSET, WIDTH, Columns, Node, Rules, Work, as_int
 from fastml._kernels.tree.sums import channel_span
 from fastml._runtime.jit import inline
 
@@ -61,4 +61,4 @@ def screen(
     gain, lane = score(
         work, node, rules, 0, size * LANES, 0, n_features, bar, quadratic, logarithmic, None
     )
-    return lane if gain > bar else min(simd.reduce_min(varied), n_features - 1)
+    return lane if gain > bar else min(as_int(simd.reduce_min(varied)), n_features - 1)

@@ -5,7 +5,7 @@ After that each takes one step in turn, and those that reach a leaf drop out. No
 on the data and their loads overlap, whether they are many rows in one tree or one row in many.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,16 @@ from fastml._runtime.jit import inline, kernel
 _CROWD = 16  # the fewest walkers that are parted together
 _DEEPEST_CROWD = 64
 SPLITS, ENTRIES, DETAILS, FINE = range(4)  # the columns of `offsets`
+
+
+class SparseRows(NamedTuple):
+    """A block of CSR rows. Most tests find a zero, and a clear bit says so without a search."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    data: np.ndarray
+    start: int
+    marks: np.ndarray  # (row - start, byte): a bit for each feature, wrapped around; or no bytes
 
 
 def room_for(n_walkers: int) -> tuple[np.ndarray, np.ndarray]:
@@ -37,11 +47,27 @@ def _last_at_most(values: np.ndarray, first: int, size: int, wanted: Any) -> int
 
 
 @inline
+def _mark(sparse: SparseRows) -> None:
+    """Set the bit of each entry, in marks that are clear."""
+    indptr, last = sparse.indptr[sparse.start :], sparse.marks.shape[1] - 1
+    for row in range(sparse.marks.shape[0] * (last >= 0)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            feature = sparse.indices[entry]
+            sparse.marks[row, feature >> 3 & last] |= 1 << (feature & 7)
+
+
+@inline
 def _value(dense: Any, sparse: Any, row: int, feature: int) -> float:
     value = 0.0
     if dense is not None:
         value = np.float64(dense[row, feature])
     if sparse is not None:
+        last = sparse.marks.shape[1] - 1
+        if (
+            last >= 0
+            and not sparse.marks[row - sparse.start, feature >> 3 & last] >> (feature & 7) & 1
+        ):
+            return 0.0
         first = as_int(sparse.indptr[row])
         size = sparse.indptr[row + 1] - first
         entry = _last_at_most(sparse.indices, first, size, feature)
@@ -121,6 +147,8 @@ def walk(
     Sets leaves[tree, row], or adds to sums[row] either the leaves' `values` or the `shares` of
     their `classes`. Trees are added in order, so sums do not depend on how rows are blocked.
     """
+    if sparse is not None:
+        _mark(sparse)
     n_trees, tree, row = offsets.shape[0] - 1, 0, start
     owners, numbers = walkers[0], walkers[1]  # each walker's tree, and in the end its leaf
     # Those on their way: their number, their row, the last split, and the link taken from it.
