@@ -27,6 +27,7 @@ from fastml._protocol.parameters import (
     one_of,
     real,
 )
+from fastml._protocol.sparse import canonical_csr
 from fastml._protocol.targets import check_weights
 from fastml._runtime.memory import require_memory
 
@@ -86,12 +87,14 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
         def label(X: Any) -> np.ndarray:
             rows, is_zero = self._queries(X)
+            if rows.sparse is not None and rows.sparse.origin[X.indices[: X.indptr[1]]].any():
+                rows = Rows(canonical_csr(rows.X))  # a repeated column would be shifted twice
             labels = nearest(rows, self._centers(rows))
             if is_zero is not None:
                 labels[is_zero] = 0
             return labels
 
-        return in_one_pass(label, self, X, reset=False, accept_sparse=True)
+        return in_one_pass(label, self, X, reset=False, accept_sparse=True, sort=self._is_cosine_)
 
     @fitted
     def transform(self, X: Any) -> np.ndarray:

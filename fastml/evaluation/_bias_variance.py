@@ -112,6 +112,8 @@ def bias_variance(
 
 def _most_frequent(predictions: np.ndarray) -> np.ndarray:
     """Return the most frequent label in each column; the lowest, in a tie."""
-    labels = np.unique(predictions)
-    votes = [(predictions == label).sum(axis=0) for label in labels]
-    return labels[np.argmax(votes, axis=0)]
+    labels, n_rows = np.unique(predictions), predictions.shape[1]
+    votes = np.zeros((n_rows, len(labels)), np.int32)
+    for predicted in predictions:
+        votes[np.arange(n_rows), labels.searchsorted(predicted)] += 1
+    return labels[votes.argmax(axis=1)]

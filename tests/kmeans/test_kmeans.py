@@ -284,3 +284,14 @@ def test_rows_without_a_finite_distance_get_no_label(n_clusters, form, metric):
         for method in model.predict, model.score:
             with pytest.raises(ValueError, match=message):
                 method(form(rows))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_sparse_columns_may_be_unsorted_and_repeated(offset, metric):
+    rows = np.random.default_rng(0).normal(size=(200, 6)).clip(min=0)
+    rows[:, 2] += offset * (metric == "euclidean")
+    model, tidy = KMeans(11, metric=metric, random_state=0).fit(rows), sparse.csr_array(rows[::-1])
+    halves = tidy.data[::-1].repeat(2) / 2, tidy.indices[::-1].repeat(2)
+    untidy = sparse.csr_array((*halves, 2 * (tidy.nnz - tidy.indptr[::-1])), rows.shape)
+    assert_array_equal(model.predict(untidy), model.labels_)

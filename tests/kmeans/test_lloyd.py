@@ -113,6 +113,7 @@ def test_ties_go_to_the_first_centre(search, dtype, n_features):
     rows = Rows(sparse.csr_array(X) if search is SparseSearch else X)
     expected = naive.squared_distances(X, centers).argmin(axis=1)
     assert_array_equal(search(rows, centers).assign(), expected)
+    assert_array_equal(nearest(rows, centers), expected)
     assert_array_equal(nearest(Rows(X[:3]), centers), expected[:3])
 
 

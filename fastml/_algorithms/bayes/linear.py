@@ -35,17 +35,24 @@ class LinearJoint:
 
     def likeliest(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""
-        best = best_classes(X, *self._model)
+        best = best_classes(X, *self._contest(X))
         return best if self.n_classes > 1 else np.zeros_like(best)
 
     def posteriors(self, X: Any) -> np.ndarray:
         """Return p(class | row)."""
-        chances = class_chances(X, *self._model, is_log=False)
+        chances = class_chances(X, *self._contest(X), is_log=False)
         return chances if self.n_classes > 1 else np.ones((len(chances), 1))
 
     def log_posteriors(self, X: Any) -> np.ndarray:
         """Return log p(class | row)."""
-        logs = class_chances(X, *self._model, is_log=True)
+        logs = class_chances(X, *self._contest(X), is_log=True)
         if self._has_certain:
             logs[logs < -_CERTAIN / 2] = -np.inf
         return logs if self.n_classes > 1 else np.zeros((len(logs), 1))
+
+    def _contest(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the model; for two classes their log-odds, if X repays the subtraction."""
+        coef, intercept = self._model
+        if len(coef) == 2 and X.size > 8 * coef.size:
+            return coef[1:] - coef[:1], intercept[1:] - intercept[:1]
+        return self._model

@@ -25,7 +25,7 @@ class Distances:
             index = index._replace(points=X.T)
         self._index = index if index.rows is None else Index(index.metric, in_row_order(index))
         self.n_rows, self.unit = X.shape[0], 1.0
-        sample = self._measure(slice(1), np.float64)
+        sample = self._measure(self._index.points[:1], np.float64)
         self.unit = 2.0 ** np.frexp(np.median(sample[sample > 0]))[1] if sample.any() else 1.0
         self._height = max(_BLOCK_ENTRIES // self.n_rows, 1)
         self.starts = range(0, self.n_rows, self._height)
@@ -36,19 +36,20 @@ class Distances:
         """Return a line of distances for each of the given rows."""
         if len(self.starts) == 1:  # all are needed soon, and measuring a few costs nearly as much
             return self.block(0)[rows]
-        return self._measure(rows, np.float32)
+        return self._measure(self._index.points[rows], np.float32)
 
     def block(self, start: int) -> np.ndarray:
         """Return the lines of the rows from one of `starts` to the next."""
         if (block := self._kept.get(start)) is None:
-            block = self._measure(slice(start, start + self._height), np.float32)
+            points = self._index.points
+            some = points if len(self.starts) == 1 else points[start : start + self._height]
+            block = self._measure(some, np.float32)
             if block.nbytes <= self._room:
                 self._kept[start] = block
                 self._room -= block.nbytes
         return block
 
-    def _measure(self, rows: Any, dtype: type) -> np.ndarray:
-        queries = self._index.points[rows]
+    def _measure(self, queries: Any, dtype: type) -> np.ndarray:
         lines: np.ndarray = np.empty((queries.shape[0], self.n_rows), dtype)
 
         def store(part: slice, reduced: np.ndarray) -> None:

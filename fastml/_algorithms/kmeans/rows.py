@@ -17,9 +17,9 @@ from fastml._kernels.kmeans.sparse import (
     DOUBLES,
     Table,
     all_sparse_distances,
+    count_streaks,
     fill_columns,
     fill_norms,
-    keep_shared_columns,
 )
 from fastml._kernels.kmeans.sums import Sums, add_offsets, move_rows, new_sums
 from fastml._runtime.memory import aligned_empty, require_memory
@@ -216,8 +216,8 @@ def middle_of(points: np.ndarray, dtype: Any) -> np.ndarray:
 
 def _sparse_origin(X: Any) -> np.ndarray:
     """Return the first row, in just the columns that every row stores."""
-    first = X.indices[: X.indptr[1]]
-    columns, origin = first.copy(), np.zeros(X.shape[1])
-    shared = columns[: keep_shared_columns(X.indptr, X.indices, columns)]
-    origin[shared] = X.data[first.searchsorted(shared)]
+    first, origin = X.indices[: X.indptr[1]], np.zeros(X.shape[1])
+    streaks = np.zeros(X.shape[1], np.int32)
+    count_streaks(X.indptr, X.indices, streaks)
+    origin[first] = np.where(streaks[first] == X.shape[0], X.data[: len(first)], 0)
     return origin

@@ -5,6 +5,7 @@ All three searches give the labels of plain Lloyd's. They differ in the distance
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastml._kernels.kmeans.distances import all_distances, nearest_centers
 from fastml._kernels.kmeans.elkan import Memory, assign_wide_rows
 from fastml._kernels.kmeans.screen import WIDTH, assign_rows, new_screen, new_stage
 from fastml._kernels.kmeans.small import iterate
-from fastml._kernels.kmeans.sparse import assign_sparse_rows
+from fastml._kernels.kmeans.sparse import assign_sparse_rows, nearest_sparse
 from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import per_thread, run_blocks
 
@@ -145,14 +146,17 @@ def new_search(rows: Rows, centers: np.ndarray) -> Search:
 
 def nearest(rows: Rows, centers: np.ndarray) -> np.ndarray:
     """Return each row's nearest centre; of several, the first. Refuses rows that are not finite."""
-    if rows.sparse is None and min(rows.n_rows, len(centers)) <= _FEW:
-        X, labels = rows.X, np.empty(rows.n_rows, np.int32)
+    X, labels = rows.X, np.empty(rows.n_rows, np.int32)
+    if rows.sparse is not None:
+        task = partial(nearest_sparse, rows.sparse, rows.table(centers), labels)
+        run_blocks(task, rows.n_rows, rows.search_ns(len(centers)) / 3)
+    elif min(len(X), len(centers)) <= _FEW:
         row_ns = len(centers) * (1 + rows.n_features / 20)
         run_blocks(lambda a, b: nearest_centers(X[a:b], centers, labels[a:b]), len(X), row_ns)
-        is_lost = labels < 0
     else:
-        search = (ScreenSearch if rows.sparse is None else SparseSearch)(rows, centers)
-        labels, is_lost = search.assign(), np.isnan(search.upper)
-    if np.count_nonzero(is_lost):
+        search = ScreenSearch(rows, centers)
+        labels = search.assign()
+        labels[np.isnan(search.upper)] = -1
+    if labels[labels.argmin()] < 0:
         raise ValueError(TOO_LARGE)
     return labels

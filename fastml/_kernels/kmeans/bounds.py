@@ -2,7 +2,6 @@
 
 `upper` bounds the distance to the row's own centre, and `lower` that to every other. Both are
 float32, and every update rounds outwards. A row with `lower > upper` needs no distances.
-A search leaves `upper` NaN where a row has no finite distance.
 """
 
 from typing import Any, NamedTuple

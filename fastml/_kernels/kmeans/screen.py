@@ -153,7 +153,10 @@ def assign_rows(
     start: int,
     stop: int,
 ) -> int:
-    """Bring labels and bounds up to date, and return how many rows needed distances."""
+    """Bring labels and bounds up to date, and return how many rows needed distances.
+
+    The upper bound of a row with no finite distance is NaN.
+    """
     _narrow(centers, origin, screen.narrowed, screen.halves)
     n_searched = 0
     for batch in range(start, stop, BATCH):

@@ -134,7 +134,7 @@ def try_on_sparse_rows(
     for first in range(0, gains.size, DOUBLES):
         total = simd.splat(0.0, DOUBLES)
         for row in range(start, stop):
-            saved = state.closest[row] - squared_distances(X, row, candidates, first)[0]
+            saved = state.closest[row] - squared_distances(X, row, candidates, first)
             total = simd.fma(simd.maximum(saved, 0), state.weights[row], total)
             earlier = state.marks[row] if first else 0
             state.marks[row] = earlier | simd.bits(saved > 0) << first % 32

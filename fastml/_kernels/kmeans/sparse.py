@@ -21,20 +21,16 @@ class Table(NamedTuple):
 
 
 @kernel
-def keep_shared_columns(indptr: np.ndarray, indices: np.ndarray, columns: np.ndarray) -> int:
-    """Move those of the sorted `columns` that every row stores to the front, and count them."""
-    n_shared = columns.size
+def count_streaks(indptr: np.ndarray, indices: np.ndarray, streaks: np.ndarray) -> None:
+    """Count in zeroed `streaks` how many rows store each column before the first that does not."""
     for row in range(indptr.size - 1):
-        n_kept, entry, stop = 0, indptr[row], indptr[row + 1]
-        for i in range(n_shared):
-            while entry < stop and indices[entry] < columns[i]:
-                entry += 1
-            columns[n_kept] = columns[i]
-            n_kept += entry < stop and indices[entry] == columns[i]
-        n_shared = n_kept
-        if n_shared == 0:
+        n_unbroken = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            is_unbroken = streaks[indices[entry]] == row
+            streaks[indices[entry]] += is_unbroken
+            n_unbroken += is_unbroken
+        if n_unbroken == 0:
             break
-    return n_shared
 
 
 @kernel(fastmath=REORDER)
@@ -64,11 +60,8 @@ def fill_columns(table: Table, origin: np.ndarray, start: int, stop: int) -> Non
 
 
 @inline
-def squared_distances(X: Sparse, row: int, table: Table, first: int) -> tuple[Any, float]:
-    """Return a row's squared distances to the centres from `first` on, and its squared norm.
-
-    Lanes past the last centre are infinite.
-    """
+def _scores(X: Sparse, row: int, table: Table, first: int) -> tuple[Any, float]:
+    """Return |c|^2 - 2 x.c for the centres from `first` on, infinite past the last, and |x|^2."""
     norm, products = 0.0, simd.splat(0.0, DOUBLES)
     for entry in range(X.indptr[row], X.indptr[row + 1]):
         column = np.int64(X.indices[entry])
@@ -80,8 +73,15 @@ def squared_distances(X: Sparse, row: int, table: Table, first: int) -> tuple[An
             weights = _column(table, X.origin, column, first)
         products = simd.fma(weights, value, products)
     n_left = table.norms.size - first
-    squares = simd.fma(products, -2, simd.load_first(table.norms, first, n_left, DOUBLES)) + norm
-    return simd.where(simd.iota(DOUBLES) < n_left, simd.maximum(squares, 0), np.inf), norm
+    scores = simd.fma(products, -2, simd.load_first(table.norms, first, n_left, DOUBLES))
+    return simd.where(simd.iota(DOUBLES) < n_left, scores, np.inf), norm
+
+
+@inline
+def squared_distances(X: Sparse, row: int, table: Table, first: int) -> Any:
+    """Return a row's squared distances to the centres from `first` on, infinite past the last."""
+    scores, norm = _scores(X, row, table, first)
+    return simd.maximum(scores + norm, 0)
 
 
 @kernel
@@ -89,20 +89,34 @@ def all_sparse_distances(X: Sparse, table: Table, out: np.ndarray, start: int) -
     """Fill `out` with the distances from the rows from `start` on."""
     for i in range(out.shape[0]):
         for first in range(0, out.shape[1], DOUBLES):
-            distances = simd.sqrt(squared_distances(X, start + i, table, first)[0])
+            distances = simd.sqrt(squared_distances(X, start + i, table, first))
             simd.store_first(
                 out, (i, first), out.shape[1] - first, simd.convert(distances, out.dtype)
             )
 
 
+@kernel
+def nearest_sparse(X: Sparse, table: Table, labels: np.ndarray, start: int, stop: int) -> None:
+    """Label some rows, keeping no bounds. A row with no finite distance gets -1."""
+    for row in range(start, stop):
+        nearest, least = -1, np.inf
+        for first in range(0, table.norms.size, DOUBLES):
+            scores, norm = _scores(X, row, table, first)
+            lowest = simd.reduce_min(scores)
+            found = first + simd.trailing_zeros(simd.bits(scores == lowest))
+            is_nearer = (lowest < least) & (lowest + norm < np.inf)
+            nearest, least = (found, lowest) if is_nearer else (nearest, least)
+        labels[row] = nearest
+
+
 @inline
 def _two_nearest(X: Sparse, row: int, table: Table) -> tuple[int, float, float, float]:
-    """Return a row's nearest centre, its two least squared distances, and its squared norm."""
+    """Return a row's nearest centre, its two least scores, and its squared norm."""
     far, norm = simd.splat(np.inf, DOUBLES), 0.0
     leaders = far, far, simd.splat(np.int32(0), DOUBLES)
     for first in range(0, table.norms.size, DOUBLES):
-        squares, norm = squared_distances(X, row, table, first)
-        leaders = rank(leaders, squares, first)
+        scores, norm = _scores(X, row, table, first)
+        leaders = rank(leaders, scores, first)
     leasts, seconds, firsts = leaders
     centers, least = firsts + simd.iota(DOUBLES), simd.reduce_min(leasts)
     nearest = simd.reduce_min(simd.where(leasts == least, centers, table.norms.size - 1))
@@ -122,8 +136,8 @@ def assign_sparse_rows(
         for i in range(n_stale):
             row = np.int64(rows[i])
             bounds.labels[row], least, second, norm = _two_nearest(X, row, table)
-            second = min(second, HUGE**2)
+            least, second = max(least + norm, 0.0), min(max(second + norm, 0.0), HUGE**2)
             error = rounding * (norm + second) + TINY**2
-            bounds.upper[row] = np.sqrt(least + error) if norm + least < np.inf else np.nan
+            bounds.upper[row] = np.sqrt(least + error)
             bounds.lower[row] = np.sqrt(max(second - error, 0.0))
     return n_searched
