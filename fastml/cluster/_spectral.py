@@ -7,13 +7,14 @@ import numpy as np
 from fastml._algorithms.gram import Kernel
 from fastml._algorithms.graph.adjacency import Graph
 from fastml._algorithms.graph.affinity import affinity_graph
+from fastml._algorithms.graph.division import divide
 from fastml._algorithms.graph.eigen import (
     NOT_CONVERGED,
     count_components,
     degree_masses,
     lowest_eigenpairs,
 )
-from fastml._algorithms.graph.labels import divide, pivoted_labels, rotated_labels, unit_length
+from fastml._algorithms.graph.labels import pivoted_labels, rotated_labels, unit_length
 from fastml._protocol.affinities import (
     PRECOMPUTED,
     SPECTRAL_RULES,

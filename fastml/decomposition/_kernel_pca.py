@@ -178,10 +178,24 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self.X_fit_ = self._kept_rows(X) if self.copy_X or self.kernel == "precomputed" else X
         self.gamma_ = 1 / getattr(self, "n_features_in_", 1) if self.gamma is None else self.gamma
         if self.fit_inverse_transform:
-            self.X_transformed_fit_ = scores = self._training_scores()
-            matrix, alphas = gram(self._inverse_kernel(), scores), np.full(X.shape[1], self.alpha)
-            self.dual_coef_, _ = solve_ridge(matrix, X.astype(np.float64), alphas, np.ones(n_rows))
+            self._fit_inverse(X.astype(np.float64))
         return self
+
+    def _fit_inverse(self, X: np.ndarray) -> None:
+        self.X_transformed_fit_ = scores = self._training_scores()
+        if self._normals_ is not None and self.alpha > 0:
+            self.dual_coef_ = (X - self._linear_inverse(scores)) / self.alpha
+            return
+        matrix, alphas = gram(self._inverse_kernel(), scores), np.full(X.shape[1], self.alpha)
+        self.dual_coef_, _ = solve_ridge(matrix, X, alphas, np.ones(len(X)))
+
+    def _linear_inverse(self, scores: np.ndarray) -> np.ndarray:
+        """Ridge regression on orthogonal coordinates only shrinks each one."""
+        assert self._normals_ is not None
+        values = self.eigenvalues_
+        return project(
+            scores, self._normals_.T * (values / np.maximum(values + self.alpha, 1e-300))
+        )
 
     def _training_scores(self) -> np.ndarray:
         return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
@@ -217,6 +231,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             raise ValueError(
                 f"X has {X.shape[1]} columns, but there are {known.shape[1]} components."
             )
+        if self._normals_ is not None:
+            return self._linear_inverse(X).astype(X.dtype)
         return expand(self._inverse_kernel(), X, known, self.dual_coef_).astype(X.dtype)
 
     @property

@@ -98,6 +98,12 @@ def test_linear_pca_keeps_small_components_beside_a_timestamp(form, shape, k):
     assert_allclose(abs(model.transform(form(X)))[:, 1:], expected, atol=1e-5)
 
 
+def test_the_linear_inverse_keeps_small_columns_beside_a_timestamp():
+    X = beside_a_timestamp(200, 4)[0]
+    model = KernelPCA(alpha=1e-6, fit_inverse_transform=True).fit(X)
+    assert_allclose(model.inverse_transform(model.transform(X)), X - X.mean(axis=0), atol=1e-5)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_linear_pca_finds_no_component_in_rounding(dtype):
     X = np.random.default_rng(0).normal(size=(200, 3)) * [1, 1e-3, 30] + 100

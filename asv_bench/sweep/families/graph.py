@@ -112,6 +112,13 @@ SUBJECTS = [
     clustering("neighbours"),
     clustering("neighbours, 50 clusters", n_clusters=50, assign_labels="cluster_qr"),
     clustering("neighbours, discretize", assign_labels="discretize"),
+    estimator(
+        "cluster.SpectralClustering",
+        "neighbours, sweep",
+        params=NEIGHBOURS | {"assign_labels": "sweep"},
+        peer_params=NEIGHBOURS,
+        large=10_000,
+    ),
     dense("manifold.SpectralEmbedding"),
     dense("manifold.SpectralEmbedding", "rbf", params={"affinity": "rbf"}),
     estimator(

@@ -97,6 +97,13 @@ SUBJECTS = [
     svc("poly", kernel="poly"),
     svc("sigmoid", kernel="sigmoid"),
     svc("callable", kernel=rbf_kernel),
+    square(
+        "svm.SVC",
+        "precomputed",
+        params={"kernel": "precomputed"},
+        content=rbf_kernel,
+        model_rows=5_000,
+    ),
     svc("C=100", C=100),
     svc("probability", probability=True),
     square("svm.SVR"),

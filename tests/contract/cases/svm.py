@@ -15,5 +15,7 @@ CASES = [
         weights_differ("copies of a row fall into different folds"),
     ),
     Case(SVR(tol=1e-11)),
-    Case(OneClassSVM(), weights_differ("they agree to tol, and the check asks for 1e-7")),
+    Case(
+        OneClassSVM(tol=1e-11), weights_differ("rounding picks the side of a row on the boundary")
+    ),
 ]
