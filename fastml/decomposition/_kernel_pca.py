@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._algorithms.gram import Kernel, count_rows, expand, fit_kernel, gram, shifted
+from fastml._algorithms.gram import Kernel, count_rows, expand, fit_kernel, gram
 from fastml._algorithms.kernel_methods.components import kernel_spectrum
 from fastml._algorithms.kernel_methods.linear import linear_axes, suits_linear_axes
 from fastml._algorithms.kernel_methods.ridge import solve_ridge
@@ -155,11 +155,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             raise ValueError("fit_inverse_transform needs dense rows, not a precomputed kernel.")
         kernel, n_rows = fit_kernel(self, X, may_shift=True), count_rows(X)
         k, seed = min(self.n_components or n_rows, n_rows), draw_seed(self.random_state)
-        if kernel.name == "linear" and suits_linear_axes(rows := shifted(X, kernel.origin), k):
+        if kernel.name == "linear" and suits_linear_axes(X, kernel.origin, k):
             k = k if self.n_components else min(X.shape)
-            (values, vectors, converged), self._normals_, mean = linear_axes(rows, k)
-            origin = mean if kernel.origin is None else kernel.origin + mean
-            kernel, self._kernel_means_ = kernel._replace(origin=origin), np.zeros(n_rows)
+            (values, vectors, converged), self._normals_, mean = linear_axes(X, k)
+            kernel, self._kernel_means_ = kernel._replace(origin=mean), np.zeros(n_rows)
         else:
             matrix = gram(kernel, X)
             matrix.diagonal()  # raises if the values overflow

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._algorithms.kernel_methods.components import Spectrum
-from fastml._algorithms.kernel_methods.linear import linear_spectrum
+from fastml._algorithms.kernel_methods.linear import linear_axes
 from fastml._algorithms.manifold.scaling import classical_spectrum
 from fastml._algorithms.neighbors import Metric, build_index, distances_to
 from fastml._protocol.distances import METRIC, METRIC_PARAMS, check_metric
@@ -55,7 +55,7 @@ class DistanceMap(Estimator):
         if k > len(X):
             raise ValueError(f"n_components={k} is more than n_samples={len(X)}. Ask for fewer.")
         if self._metric() == "euclidean" and k <= X.shape[1] <= len(X) / 10:
-            values, vectors, _ = linear_spectrum(X, k)
+            values, vectors, _ = linear_axes(X, k)[0]
         else:
             values, vectors, _ = classical_spectrum(self.dissimilarity_matrix_, k)
         return Spectrum(values, vectors * np.sqrt(values))

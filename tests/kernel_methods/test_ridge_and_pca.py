@@ -98,6 +98,18 @@ def test_linear_pca_keeps_small_components_beside_a_timestamp(form, shape, k):
     assert_allclose(abs(model.transform(form(X)))[:, 1:], expected, atol=1e-5)
 
 
+def test_linear_pca_keeps_small_components_beside_nanoseconds():
+    X, rest = beside_a_timestamp(200, 4)
+    values = KernelPCA().fit(X * [1e9, 1, 1, 1]).eigenvalues_
+    assert_allclose(values[1:], np.linalg.svdvals(rest) ** 2, rtol=1e-6)
+
+
+def test_linear_pca_keeps_the_gap_between_two_timestamps():
+    X, rest = beside_a_timestamp(200, 2)
+    values = KernelPCA().fit(X.cumsum(axis=1)).eigenvalues_
+    assert_allclose(values[1], (rest**2).sum() / 2, rtol=1e-5)
+
+
 def test_the_linear_inverse_keeps_small_columns_beside_a_timestamp():
     X = beside_a_timestamp(200, 4)[0]
     model = KernelPCA(alpha=1e-6, fit_inverse_transform=True).fit(X)

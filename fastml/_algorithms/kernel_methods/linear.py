@@ -21,6 +21,7 @@ from fastml._algorithms.linear.scores import linear_scores
 from fastml._runtime.blas import single_threaded_blas
 
 _MOST_SPARSE_COLUMNS = 400  # with more, sparse least squares turns to an iterative method
+_CANCELLED = 1e-11  # of its columns' spread: an axis with less may be the error of other axes
 _DOMINANT = 1e6  # a variance this many times that of a usual row costs products too many digits
 
 
@@ -42,29 +43,26 @@ def solve_linear_ridge(
     return normals, coefficients, bool(fit.converged)
 
 
-def suits_linear_axes(X: Any, k: int) -> bool:
+def suits_linear_axes(X: Any, origin: np.ndarray | None, k: int) -> bool:
     """Return whether k components of a linear kernel are best left to `linear_axes`."""
-    return X.shape[1] < X.shape[0] or k < X.shape[0] / 30 or _is_lopsided(X)
+    return X.shape[1] < X.shape[0] or k < X.shape[0] / 30 or _is_lopsided(X, origin)
 
 
 @single_threaded_blas()
 def linear_axes(X: Any, k: int) -> tuple[Spectrum, np.ndarray, np.ndarray]:
     """Return k eigenpairs of the centred matrix, each one's principal axis, and the mean row.
 
-    X is shifted by its `far_origin`. An eigenvalue that is mere rounding is zero, as is its axis.
+    An eigenvalue that is mere rounding is zero, as is its axis.
     """
-    (n_rows, n_columns), rounding = X.shape, np.finfo(X.dtype).eps
-    X = X.astype(np.float64, copy=False)
+    (n_rows, n_columns), rounding, origin = X.shape, float(np.finfo(X.dtype).eps), far_origin(X)
+    X = shifted(X, origin).astype(np.float64, copy=False)
     found = leading_axes(X, min(k, *X.shape), centre=True, tol=1e-12)
-    if found.total < 1e-280 and abs(X).max() > 0:
-        raise ValueError("X has values so small that their squares underflow. Rescale it.")
-    scores = project(X, found.components, found.mean)
+    scores, mean = project(X, found.components, found.mean), origin + found.mean
     squares = np.einsum("ij,ij->j", scores, scores)
     # An axis counts unless its own columns cancel along it, however much larger the others are.
-    own = found.components**2 @ (
-        n_rows * (1e-12 * column_variances(X) + (rounding * found.mean) ** 2)
-    )
-    kept = np.flatnonzero(squares > np.maximum(own, 1e-28 * squares[0]))
+    noise = max(rounding, _CANCELLED) ** 2 * column_variances(X) + (rounding * mean) ** 2
+    own = n_rows * found.components**2 @ noise
+    kept = np.flatnonzero(squares > own)
     kept = kept[np.argsort(-squares[kept], kind="stable")]
     values, vectors, axes = np.zeros(k), np.empty((n_rows, k)), np.zeros((k, n_columns))
     values[: kept.size], axes[: kept.size] = squares[kept], found.components[kept]
@@ -73,7 +71,7 @@ def linear_axes(X: Any, k: int) -> tuple[Spectrum, np.ndarray, np.ndarray]:
         vectors[:, kept.size :] = np.random.default_rng(0).normal(size=(n_rows, k - kept.size))
         vectors[:, kept.size :] = np.linalg.qr(vectors)[0][:, kept.size :]
     signs = signs_of(vectors)
-    return Spectrum(values, vectors * signs), axes * signs[:, None], found.mean
+    return Spectrum(values, vectors * signs), axes * signs[:, None], mean
 
 
 @single_threaded_blas()
@@ -89,14 +87,9 @@ def in_terms_of_rows(X: Any, normals: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return space.basis, linalg.cho_solve((triangle, True), products).T
 
 
-def linear_spectrum(X: np.ndarray, k: int) -> Spectrum:
-    """Return k eigenpairs of the centred products of any rows."""
-    return linear_axes(shifted(X, far_origin(X)), k)[0]
-
-
-def _is_lopsided(X: Any) -> bool:
+def _is_lopsided(X: Any, origin: np.ndarray | None = None) -> bool:
     """Return whether most columns that vary are next to nothing beside the largest."""
-    variances = column_variances(X)
+    variances = column_variances(shifted(X, origin))
     n_varying = np.count_nonzero(variances > 0)
     n_large = np.count_nonzero(variances > variances.max() / (_DOMINANT * (n_varying + 1)))
     return bool(n_large < n_varying / 2)
