@@ -41,7 +41,7 @@ class Blocks:
         self, X: Any, y: Any = None, sample_weight: Any = None, n_jobs: int | None = None
     ) -> None:
         self.X, self.n_jobs = require_table(X), n_jobs
-        self.n_features = int(self.X.shape[1])
+        self.n_features = len(self.X.columns) if is_frame(X) else int(self.X.shape[1])
         given = {"X": self.X, "y": y, "sample_weight": sample_weight}
         frames = {name: data for name, data in given.items() if is_frame(data)}
         if "X" in frames and len(frames) > 1:
