@@ -5,6 +5,7 @@ Everything else, and all that fails, goes to scikit-learn, which words the error
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Any, Literal, TypeVar
 
@@ -96,8 +97,15 @@ def check_matrix(
     min_rows: int = 1,
 ) -> Any:
     """Check a matrix that is not an estimator's X, in the way of `check_features`."""
-    numbers = matrix if type(matrix) is np.ndarray else frame_numbers(matrix)
-    plain = _plain(numbers, dtypes, order, lambda values: _is_finite(values, allow_nan), min_rows)
+    is_clean = partial(_is_finite, allow_nan=allow_nan)
+    if type(matrix) is np.ndarray:
+        plain = _plain(matrix, dtypes, order, is_clean, min_rows)
+    elif sparse.issparse(matrix):
+        plain = (
+            _plain_csr(matrix, dtypes, is_clean, min_rows, True, name) if accept_sparse else None
+        )
+    else:
+        plain = _plain(frame_numbers(matrix), dtypes, order, is_clean, min_rows)
     if plain is not None:
         return plain
     matrix = _screened(matrix, name)
@@ -161,13 +169,15 @@ def _plain(
     return X if is_clean(X.ravel("K")) else None
 
 
-def _plain_csr(X: Any, dtypes: tuple[type, ...], is_clean: Scan, min_rows: int, sort: bool) -> Any:
+def _plain_csr(
+    X: Any, dtypes: tuple[type, ...], is_clean: Scan, min_rows: int, sort: bool, name: str = "X"
+) -> Any:
     """Return X in canonical form, if it is a CSR matrix with nothing to complain of."""
     if X.format != "csr" or X.ndim != 2 or X.dtype not in dtypes:
         return None
     if X.shape[0] < min_rows or X.shape[1] == 0:
         return None
-    X = _normalised(_screened(X, "X"), "X", None, sort)
+    X = _normalised(_screened(X, name), name, None, sort)
     return X if is_clean(X.data) else None
 
 
