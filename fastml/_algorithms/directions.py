@@ -1,5 +1,6 @@
 """Scaling rows to unit length, for every method that goes by the cosine."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -34,10 +35,23 @@ def unit_rows(X: Any, out: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
 
 
 def _sparse_unit_rows(X: Any) -> tuple[Any, np.ndarray]:
-    peaks, sizes = reduce_rows(np.maximum, abs(X.data), X.indptr), np.diff(X.indptr)
-    values = X.data / _or_one(peaks).repeat(sizes)
-    values /= _or_one(np.sqrt(reduce_rows(np.add, values * values, X.indptr))).repeat(sizes)
-    return type(X)((values.astype(X.dtype, copy=False), X.indices, X.indptr), X.shape), peaks == 0
+    unit, is_zero = copy.copy(X), np.empty(X.shape[0], bool)
+    unit.data = np.empty_like(X.data)
+
+    def scale(start: int, stop: int) -> None:
+        stored = slice(X.indptr[start], X.indptr[stop])
+        values, edges = X.data[stored], X.indptr[start : stop + 1] - stored.start
+        sizes, magnitudes = np.diff(edges), abs(values)
+        if values.size and (magnitudes.max() > 1e30 or magnitudes.min() < 1e-30):
+            # Their squares may leave the range of floats. A power of two changes no other digit.
+            exponents = np.frexp(reduce_rows(np.maximum, magnitudes, edges))[1]
+            values = np.ldexp(values, -exponents.repeat(sizes))
+        lengths = np.sqrt(reduce_rows(np.add, np.square(values, dtype=np.float64), edges))
+        np.divide(values, _or_one(lengths).repeat(sizes), out=unit.data[stored])
+        is_zero[start:stop] = lengths == 0
+
+    run_blocks(scale, X.shape[0], 3 + X.nnz / max(X.shape[0], 1) / 2)
+    return unit, is_zero
 
 
 def _or_one(divisors: np.ndarray) -> np.ndarray:
