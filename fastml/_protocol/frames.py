@@ -30,10 +30,10 @@ def frame_numbers(X: Any) -> np.ndarray | None:
     return None
 
 
-def column_names(frame: Any) -> list[Any]:
-    """Return the names of a pandas or polars frame's columns."""
-    names = frame.columns
-    return names if isinstance(names, list) else names.tolist()
+def column_names(X: Any) -> list[Any] | None:
+    """Return the names of X's columns, if it is a pandas or polars frame."""
+    names = getattr(X, "columns", None)
+    return names if names is None or isinstance(names, list) else names.tolist()
 
 
 def unwrapped(y: Any) -> Any:

@@ -5,7 +5,7 @@ Everything else, and all that fails, goes to scikit-learn, which words the error
 """
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, Literal, TypeVar
 
@@ -23,7 +23,6 @@ FLOATS = (np.float64, np.float32)
 FLOAT64 = (np.float64,)
 
 T = TypeVar("T")
-Scan = Callable[[np.ndarray], bool]
 Order = Literal["C", "F"] | None
 _CHUNK = 1 << 17  # its mask stays in the cache
 _TILE_SIDE = 200
@@ -49,26 +48,13 @@ def check_features(
     With `sort=False` a sparse row's columns may be unsorted and repeated, which a product allows.
     `scan=False` is for `in_one_pass`.
     """
-    names = None
-
-    def is_clean(values: np.ndarray) -> bool:
-        return not scan or _is_finite(values, allow_nan)
-
-    if type(X) is np.ndarray:
-        plain = _plain(X, dtypes, order, is_clean, min_rows)
-    elif type(X) is list:
-        plain = _plain(_listed(X), dtypes[:1], order, is_clean, min_rows)
-    elif sparse.issparse(X):
-        plain = _plain_csr(X, dtypes, is_clean, min_rows, sort) if accept_sparse else None
-    elif (plain := _plain(frame_numbers(X), dtypes, order, is_clean, min_rows)) is not None:
-        names = column_names(X)
-    if plain is not None:
-        if not _has_usual_columns(estimator, plain.shape[1], names, reset):
-            validate_data(estimator, X, reset=reset, skip_check_array=True)
-        return plain
-    X = _screened(X, "X")
-    options = _options(dtypes, order, accept_sparse, allow_nan, min_rows)
-    return _normalised(validate_data(estimator, X, reset=reset, **options), "X", order, sort)
+    wanted = _Wanted("X", dtypes, order, accept_sparse, allow_nan, min_rows, sort, scan)
+    if (plain := wanted.quickly(X)) is None:
+        X = validate_data(estimator, _screened(X, "X"), reset=reset, **wanted.options())
+        return wanted.normalised(X)
+    if not _has_usual_columns(estimator, plain.shape[1], column_names(X), reset):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return plain
 
 
 def in_one_pass(compute: Callable[[Any], T], estimator: Any, X: Any, **options: Any) -> T:
@@ -97,20 +83,11 @@ def check_matrix(
     min_rows: int = 1,
 ) -> Any:
     """Check a matrix that is not an estimator's X, in the way of `check_features`."""
-    is_clean = partial(_is_finite, allow_nan=allow_nan)
-    if type(matrix) is np.ndarray:
-        plain = _plain(matrix, dtypes, order, is_clean, min_rows)
-    elif sparse.issparse(matrix):
-        plain = (
-            _plain_csr(matrix, dtypes, is_clean, min_rows, True, name) if accept_sparse else None
-        )
-    else:
-        plain = _plain(frame_numbers(matrix), dtypes, order, is_clean, min_rows)
-    if plain is not None:
+    wanted = _Wanted(name, dtypes, order, accept_sparse, allow_nan, min_rows)
+    if (plain := wanted.quickly(matrix)) is not None:
         return plain
-    matrix = _screened(matrix, name)
-    options = _options(dtypes, order, accept_sparse, allow_nan, min_rows)
-    return _normalised(check_array(matrix, input_name=name, **options), name, order)
+    matrix = check_array(_screened(matrix, name), input_name=name, **wanted.options())
+    return wanted.normalised(matrix)
 
 
 def check_vector(values: Any, name: str, length: int) -> np.ndarray:
@@ -145,40 +122,72 @@ def _has_usual_columns(estimator: Any, width: int, names: list[Any] | None, rese
     return True
 
 
+@dataclass(slots=True)
+class _Wanted:
+    """The form that a caller wants a matrix in."""
+
+    name: str
+    dtypes: tuple[type, ...]
+    order: Order
+    accept_sparse: bool
+    allow_nan: bool
+    min_rows: int
+    sort: bool = True
+    scan: bool = True
+
+    def quickly(self, X: Any) -> Any:
+        """Return X converted, if it holds plain numbers with nothing to complain of."""
+        if type(X) is np.ndarray:
+            return self._array(X, self.dtypes)
+        if type(X) is list:
+            return self._array(_listed(X), self.dtypes[:1])
+        if sparse.issparse(X):
+            return self._csr(X) if self.accept_sparse else None
+        return self._array(frame_numbers(X), self.dtypes)
+
+    def options(self) -> dict[str, Any]:
+        """Return the arguments that ask the same of scikit-learn."""
+        return {
+            "dtype": list(self.dtypes),
+            "order": self.order,
+            "accept_sparse": self.accept_sparse and "csr",
+            "ensure_all_finite": "allow-nan" if self.allow_nan else True,
+            "ensure_min_samples": self.min_rows,
+        }
+
+    def normalised(self, X: Any) -> Any:
+        require_int32(max(X.shape), f"rows or columns in {self.name}")
+        if sparse.issparse(X):
+            return canonical_csr(X, self.sort)
+        return laid_out(X, X.dtype, self.order)
+
+    def _array(self, X: Any, dtypes: tuple[type, ...]) -> np.ndarray | None:
+        if not is_plain(X, 2, "biuf") or X.shape[0] < self.min_rows or X.shape[1] == 0:
+            return None
+        require_int32(max(X.shape), "rows or columns")
+        dtype = X.dtype if X.dtype in dtypes else np.dtype(dtypes[0])
+        if X.dtype.kind != "f":
+            return laid_out(X, dtype, self.order)
+        if X.itemsize > dtype.itemsize:
+            with np.errstate(over="ignore"):
+                X = laid_out(X, dtype, self.order)
+        X = laid_out(X, dtype, self.order)
+        return X if not self.scan or _is_finite(X.ravel("K"), self.allow_nan) else None
+
+    def _csr(self, X: Any) -> Any:
+        if X.format != "csr" or X.ndim != 2 or X.dtype not in self.dtypes:
+            return None
+        if X.shape[0] < self.min_rows or X.shape[1] == 0:
+            return None
+        X = self.normalised(_screened(X, self.name))
+        return X if not self.scan or _is_finite(X.data, self.allow_nan) else None
+
+
 def _listed(rows: list[Any]) -> np.ndarray | None:
     try:
         return np.asarray(rows)
     except (TypeError, ValueError):  # such as rows of unequal length
         return None
-
-
-def _plain(
-    X: Any, dtypes: tuple[type, ...], order: Order, is_clean: Scan, min_rows: int
-) -> np.ndarray | None:
-    """Return X converted, if it is a plain array with nothing to complain of."""
-    if not is_plain(X, 2, "biuf") or X.shape[0] < min_rows or X.shape[1] == 0:
-        return None
-    require_int32(max(X.shape), "rows or columns")
-    dtype = X.dtype if X.dtype in dtypes else np.dtype(dtypes[0])
-    if X.dtype.kind != "f":
-        return laid_out(X, dtype, order)
-    if X.itemsize > dtype.itemsize:
-        with np.errstate(over="ignore"):
-            X = laid_out(X, dtype, order)
-    X = laid_out(X, dtype, order)
-    return X if is_clean(X.ravel("K")) else None
-
-
-def _plain_csr(
-    X: Any, dtypes: tuple[type, ...], is_clean: Scan, min_rows: int, sort: bool, name: str = "X"
-) -> Any:
-    """Return X in canonical form, if it is a CSR matrix with nothing to complain of."""
-    if X.format != "csr" or X.ndim != 2 or X.dtype not in dtypes:
-        return None
-    if X.shape[0] < min_rows or X.shape[1] == 0:
-        return None
-    X = _normalised(_screened(X, name), name, None, sort)
-    return X if is_clean(X.data) else None
 
 
 def laid_out(X: np.ndarray, dtype: DTypeLike, order: Order = "C") -> np.ndarray:
@@ -224,20 +233,3 @@ def _screened(X: Any, name: str) -> Any:
     elif np.ma.is_masked(X):
         return X.astype(np.float64).filled(np.nan)
     return X
-
-
-def _options(
-    dtypes: tuple[type, ...], order: Order, accept_sparse: bool, allow_nan: bool, min_rows: int
-) -> dict[str, Any]:
-    return {
-        "dtype": list(dtypes),
-        "order": order,
-        "accept_sparse": accept_sparse and "csr",
-        "ensure_all_finite": "allow-nan" if allow_nan else True,
-        "ensure_min_samples": min_rows,
-    }
-
-
-def _normalised(X: Any, name: str, order: Order, sort: bool = True) -> Any:
-    require_int32(max(X.shape), f"rows or columns in {name}")
-    return canonical_csr(X, sort) if sparse.issparse(X) else laid_out(X, X.dtype, order)
