@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._protocol.distances import as_graph
 from fastml._protocol.inputs import FLOAT64, check_matrix, check_vector
 from fastml._protocol.parameters import CALLABLE, N_JOBS, RANDOM_STATE, Rule, one_of, real
+from fastml._protocol.sparse import as_graph
 
 PRECOMPUTED = "precomputed", "precomputed_nearest_neighbors"
 AFFINITY = one_of("rbf", "nearest_neighbors", *PRECOMPUTED) | CALLABLE

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 
 from fastml._protocol.inputs import check_vector
 from fastml._protocol.parameters import ARRAY, NONE, POSITIVE, Rule, instance, one_of, real
@@ -89,11 +88,3 @@ def _periods(boxsize: Any, n_features: int, scales: np.ndarray | None) -> np.nda
             f"(inf for a feature that does not wrap); got {boxsize!r}."
         )
     return np.full(n_features, periods) * (1 if scales is None else np.where(scales > 0, scales, 1))
-
-
-def as_graph(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, n_columns: int) -> Any:
-    """Return a CSR array or matrix, whichever scikit-learn is configured to return."""
-    kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
-    index_type = np.int32 if len(data) < 2**31 else np.int64
-    parts = data, indices.astype(index_type), indptr.astype(index_type)
-    return kind(parts, shape=(len(indptr) - 1, n_columns))

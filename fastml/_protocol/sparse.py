@@ -4,6 +4,8 @@ import copy
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sklearn import get_config
 
 from fastml._runtime.pool import run_blocks
 
@@ -80,3 +82,11 @@ def _is_ascending(starts: np.ndarray, columns: np.ndarray) -> bool:
 
     n_rows = len(starts) - 1
     return all(run_blocks(rises, n_rows, 2 + 0.1 * columns.size / max(n_rows, 1)))
+
+
+def as_graph(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, n_columns: int) -> Any:
+    """Return a CSR array or matrix, whichever scikit-learn is configured to return."""
+    kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
+    index_type = np.int32 if len(data) < 2**31 else np.int64
+    parts = data, indices.astype(index_type), indptr.astype(index_type)
+    return kind(parts, shape=(len(indptr) - 1, n_columns))

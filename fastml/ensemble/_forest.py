@@ -18,10 +18,10 @@ from fastml._algorithms.tree.quantiles import Members
 from fastml._algorithms.tree.squeeze import restored, squeezed
 from fastml._algorithms.tree.store import Trees, form_of, join, offsets_of
 from fastml._algorithms.tree.structure import Tree
-from fastml._protocol.distances import as_graph
 from fastml._protocol.ecosystem import DataConversionWarning, MetaEstimatorMixin
 from fastml._protocol.estimator import fitted, fitting, warn
 from fastml._protocol.parameters import BOOLEAN, CALLABLE, N_JOBS, NONE, VERBOSE, draw_seed, integer
+from fastml._protocol.sparse import as_graph
 from fastml._protocol.state import require, require_array
 from fastml._protocol.trees import fraction
 from fastml._runtime.memory import require_int32, require_memory

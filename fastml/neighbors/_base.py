@@ -20,13 +20,13 @@ from fastml._protocol.distances import (
     METRIC,
     METRIC_PARAMS,
     POWER,
-    as_graph,
     check_metric,
 )
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import Estimator, fitted
 from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import N_JOBS, NONE, integer, one_of, real
+from fastml._protocol.sparse import as_graph
 from fastml._protocol.state import require
 from fastml.neighbors._state import check_index
 

@@ -23,10 +23,10 @@ from fastml._algorithms.svm.dual import UNLIMITED, Problem, Settings
 from fastml._algorithms.svm.linear import hyperplanes, linear_sums
 from fastml._algorithms.svm.problems import Machines, solve_one
 from fastml._algorithms.svm.vast import shrink
-from fastml._protocol.distances import as_graph
 from fastml._protocol.estimator import warn_not_converged
 from fastml._protocol.kernels import KERNEL_RULES, KernelEstimator
 from fastml._protocol.parameters import BOOLEAN, POSITIVE, VERBOSE, integer, real
+from fastml._protocol.sparse import as_graph
 from fastml._protocol.state import require, require_array, require_csr, require_indices
 from fastml._runtime.memory import memory_limit
 from fastml._runtime.progress import Advance, progress_bar

@@ -11,10 +11,10 @@ from fastml._algorithms.tree.predict import leaf_nodes, leaf_numbers
 from fastml._algorithms.tree.pruning import pruning_path, useless_for_labels, useless_for_targets
 from fastml._algorithms.tree.store import Trees
 from fastml._algorithms.tree.structure import Tree
-from fastml._protocol.distances import as_graph
 from fastml._protocol.ecosystem import Bunch, clone, is_classifier
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.parameters import draw_seed
+from fastml._protocol.sparse import as_graph
 from fastml._protocol.state import require
 from fastml._protocol.trees import UNUSED
 from fastml.tree._model import TreeModel
