@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 
 @cache
@@ -14,6 +14,13 @@ def _libraries() -> list[LibController]:
     import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, found only once loaded)
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(library: LibController, n_threads: int) -> None:
+    """Set the count from any thread: threadpoolctl would heed only the first that ever set it."""
+    OpenBLASController.clear_controlling_thread(force=True)
+    library.set_num_threads(n_threads)
+    OpenBLASController.clear_controlling_thread()
 
 
 class _SharedLimit:
@@ -33,14 +40,14 @@ class _SharedLimit:
             if len(self._holders) == 1:
                 for library in _libraries():
                     self._usual.setdefault(library, library.num_threads)
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
 
     def release(self, holder: object) -> None:
         with self.lock:
             self._holders.discard(holder)
             if not self._holders:
                 for library, n_threads in self._usual.items():
-                    library.set_num_threads(n_threads)
+                    _set_threads(library, n_threads)
                 self._usual.clear()
 
 

@@ -217,3 +217,22 @@ def test_an_interrupt_while_limiting_blas_leaves_no_limit():
                 print(library.num_threads)
     """
     assert run_python(code).split() == ["2"]
+
+
+def test_any_thread_sets_and_lifts_the_blas_limit():
+    code = """
+        import operator
+        from concurrent.futures import ThreadPoolExecutor
+        from threadpoolctl import threadpool_limits
+        from fastml._runtime.blas import _libraries, single_threaded_blas
+
+        libraries, other = _libraries(), ThreadPoolExecutor(1)
+        here, there = operator.call, lambda *call: other.submit(*call).result()
+        with threadpool_limits(2, "blas"):
+            for enter, leave in (there, here), (here, there):
+                enter((holder := single_threaded_blas()).__enter__)
+                print({library.num_threads for library in libraries})
+                leave(holder.__exit__, None, None, None)
+                print({library.num_threads for library in libraries})
+    """
+    assert run_python(code).split() == ["{1}", "{2}"] * 2
