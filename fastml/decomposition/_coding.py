@@ -49,9 +49,7 @@ class Coder(FactorModel):
             codes = empty_codes(len(rows), len(atoms))
             lasso = Lasso(alpha, self.positive_code, self.transform_max_iter)
             if not improve_codes(rows, atoms, lasso, codes):
-                warn_not_converged(
-                    self, "some codes were still changing. Raise transform_max_iter."
-                )
+                warn_not_converged(self, "codes were still changing. Raise transform_max_iter.")
         return self._finished(codes, X.dtype)
 
     def _finished(self, codes: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -145,7 +143,7 @@ class SparseCoder(Coder):
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check X and note its columns. There is nothing to learn."""
-        X = check_features(self, X, reset=True)
+        X = check_features(self, X, reset=True, order=None)
         self.n_components_ = len(self._components())
         self._check_width(X)
         return self

@@ -59,7 +59,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 def check_codes(X: Any, n_components: int) -> Any:
     """Return checked rows, dense or sparse, that have a column for each component."""
-    X = check_matrix(X, "X", accept_sparse=True)
+    X = check_matrix(X, "X", order=None, accept_sparse=True)
     if X.shape[1] != n_components:
         raise ValueError(f"X has {X.shape[1]} columns, but there are {n_components} components.")
     return X

@@ -15,6 +15,7 @@ from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import BOOLEAN, RANDOM_STATE, Rule, integer, one_of, real
 from fastml._protocol.state import require
 from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.pool import run_blocks
 from fastml.decomposition._factors import FactorModel, check_rank
 
 SOLVER_RULES = {
@@ -126,31 +127,36 @@ class PCA(FactorModel):
 
     def _scales(self) -> np.ndarray:
         """Return the divisors that whiten. An axis with nothing but rounding is not magnified."""
-        axes = abs(self._components())
         scales = self.singular_values_ / max(self.n_samples_ - 1, 1) ** 0.5
-        spreads = np.hypot.reduce(scales[:, None] * axes, axis=0, initial=0)
-        uncancelled = axes @ spreads
         # The rounding of X's own values, and of the float64 sums behind the mean.
-        rounding = (np.finfo(axes.dtype).eps / 2 + 2e-15) * (axes @ np.hypot(self.mean_, spreads))
+        eps, greatest = np.finfo(scales.dtype).eps / 2 + 2e-15, scales.max(initial=0) or 1
+        size = max(greatest, abs(self.mean_).max()) * self.n_features_in_**0.5
+        if scales.min(initial=np.inf) > 2 * (eps + 1e-9) * size:  # above all bounds that follow
+            return scales
+        axes = abs(self._components()).astype(np.float64, copy=False)
+        shares = (scales / np.float64(greatest)) ** 2
+        spreads = greatest * np.sqrt(np.einsum("i,ij,ij->j", shares, axes, axes))
+        uncancelled = axes @ spreads
+        rounding = eps * (axes @ np.hypot(self.mean_, spreads))
         # An axis whose columns nearly cancel is that much less accurate, and leaks into later ones.
         leaks = np.minimum(uncancelled / np.where(scales > 0, scales, np.inf), 1e4)
         leaks = 2e-15 * np.maximum.accumulate(leaks) + 1e-16 * self.n_features_in_
         rounding[1:] += leaks[:-1] * uncancelled[1:]
-        return np.where(scales > rounding, scales, scales.max(initial=0) or 1)
+        return np.where(scales > rounding, scales, greatest)
 
     @fitted
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's coordinates on the components."""
-        scores = self._coordinates(X, self._components(), self.mean_)
-        if self.whiten:
-            scores /= self._scales()
-        return scores
+        axes = self._components()
+        return self._coordinates(
+            X, axes / self._scales()[:, None] if self.whiten else axes, self.mean_
+        )
 
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the rows that have these coordinates, and nothing outside the components."""
-        columns = self._components().T * (self._scales() if self.whiten else 1)
-        return project(self._check_weights(X), columns, offset=self.mean_)
+        axes = self._components() * self._scales()[:, None] if self.whiten else self._components()
+        return project(self._check_weights(X), axes.T, offset=self.mean_)
 
     def _model_variances(self) -> tuple[np.ndarray, float]:
         """Return probabilistic PCA's variances along the components, and across them."""
@@ -184,16 +190,24 @@ class PCA(FactorModel):
         """Return each row's log-likelihood under probabilistic PCA."""
         X = check_features(self, X, reset=False, accept_sparse=True)
         (along, across), axes = self._inverse_variances(), self._components()
-        scores = project(X, axes, self.mean_)
-        cost = (scores**2 * along).sum(axis=1)
-        cost += X.shape[1] * np.log(2 * np.pi) - np.log(along).sum()
-        if across:
-            cost -= (X.shape[1] - len(axes)) * np.log(across)
-            with single_threaded_blas():
-                for start, stop in cached_spans(0, *X.shape):
-                    rest = dense_rows(X, start, stop) - self.mean_ - scores[start:stop] @ axes
-                    cost[start:stop] += across * np.einsum("ij,ij->i", rest, rest)
-        return -cost / 2
+        scores, cost = (
+            project(X, axes, self.mean_),
+            np.empty(X.shape[0], np.result_type(X.dtype, axes)),
+        )
+
+        def measure(start: int, stop: int) -> None:
+            for first, last in cached_spans(start, stop, X.shape[1]):
+                part = scores[first:last]
+                cost[first:last] = np.square(part) @ along
+                if across:
+                    rest = dense_rows(X, first, last) - self.mean_
+                    rest -= part @ axes
+                    cost[first:last] += across * np.einsum("ij,ij->i", rest, rest)
+
+        with single_threaded_blas():
+            run_blocks(measure, len(cost), X.shape[1] / 2 + axes.size / 100)
+        volume = np.log(along).sum() + (X.shape[1] - len(axes)) * np.log(across or 1)
+        return (cost + float(X.shape[1] * np.log(2 * np.pi) - volume)) / -2
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean of `score_samples`."""

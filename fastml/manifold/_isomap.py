@@ -111,9 +111,8 @@ class Isomap(NeighborMap):
         n_rows, k = X.shape[0], self.n_components
         if k > n_rows:
             raise ValueError(f"n_components={k} is more than n_samples={n_rows}. Ask for fewer.")
-        require_memory(
-            24 * n_rows**2, f"Isomap of {n_rows:,} rows", "Fit a sample, then transform."
-        )
+        advice = "Fit a sample, then transform."
+        require_memory(24 * n_rows**2, f"Isomap of {n_rows:,} rows", advice)
         names = "n_neighbors", "radius", "metric", "p", "metric_params"
         self.nbrs_ = NearestNeighbors(**{name: getattr(self, name) for name in names}).fit(X)
         distances = geodesics.geodesic_distances(self._connected_edges(X), n_rows)
@@ -149,6 +148,7 @@ class Isomap(NeighborMap):
     def transform(self, X: Any) -> np.ndarray:
         """Place each row by its paths through its neighbours to all training rows."""
         X = check_features(self, X, reset=False, accept_sparse=True)
+        self._check_state()  # the kernel follows the search's row numbers into the distances
 
         def place(rows: Any) -> np.ndarray:
             if not np.diff((links := self._links(rows)).indptr).all():

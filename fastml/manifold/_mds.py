@@ -179,9 +179,8 @@ class MDS(StressMap):
         is_metric = self.metric_mds and (is_named or self.metric)
         X = self._measure(X, 2 if is_metric else 8)
         stress = (Stress if is_metric else OrdinalStress)(self.dissimilarity_matrix_)
-        relative = (
-            not is_metric if self.normalized_stress == "auto" else bool(self.normalized_stress)
-        )
+        is_auto = self.normalized_stress == "auto"
+        relative = not is_metric if is_auto else bool(self.normalized_stress)
         best = self._minimise(X, stress, init, relative)
         self.stress_ = best.relative_stress**0.5 if relative else best.stress
         return self

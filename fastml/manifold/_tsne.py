@@ -155,9 +155,8 @@ class TSNE(NeighborMap):
         advice = "Use method='barnes_hut' and a small perplexity."
         require_memory(56 * n_rows * k, f"Linking {n_rows:,} rows to {k:,} each", advice)
         start = self._first_map(X)
-        self._search_ = NearestNeighbors(metric=self.metric, metric_params=self.metric_params).fit(
-            X
-        )
+        self._search_ = NearestNeighbors(metric=self.metric, metric_params=self.metric_params)
+        self._search_.fit(X)
         chances = tsne.neighbour_chances(self._search_.kneighbors(None, k), self.perplexity, n_rows)
 
         early = late = self.learning_rate
@@ -207,9 +206,8 @@ class TSNE(NeighborMap):
         distances, rows = self._search_.kneighbors(X, min(n_points, int(3 * perplexity + 1)))
         places, is_new = points[rows[:, 0]], distances[:, 0] > 0
         if is_new.any():
-            chances = tsne.neighbour_chances(
-                (distances[is_new], rows[is_new]), perplexity, n_points
-            )
+            nearest = distances[is_new], rows[is_new]
+            chances = tsne.neighbour_chances(nearest, perplexity, n_points)
             places[is_new] = tsne.place(chances, points, places[is_new], self._angle())
         return places
 

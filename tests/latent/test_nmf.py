@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.optimize import nnls
 from sklearn import decomposition as theirs
 from sklearn.exceptions import ConvergenceWarning
 
@@ -101,9 +102,25 @@ def test_stopping_early_warns():
         (NMF(1, beta_loss=1), np.eye(2), "solver='mu'"),
         (NMF(1, beta_loss=0, solver="mu"), np.eye(2), "zeros"),
         (NMF(1), [[np.nan]], "nothing to fit"),
+        (NMF(1), [[1e-170]], "underflow"),
         (NMF(init="custom"), np.eye(2), "needs W and H"),
     ],
 )
 def test_a_refusal_names_the_cause(model, X, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X)
+
+
+@pytest.mark.parametrize("likeness", [0, 30], ids=["settled by sweeps", "nearly collinear"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_transform_solves_each_rows_non_negative_least_squares(likeness, form):
+    X, model = parts(), NMF(6, max_iter=1, tol=0).fit(parts())
+    model.components_ = parts(6, seed=2) + likeness * parts(1, seed=3)
+    expected = [nnls(model.components_.T, row)[0] for row in X]
+    assert_allclose(model.transform(form(X)), expected, atol=1e-7)
+
+
+def test_a_multiplicative_transform_that_stops_early_warns():
+    model = NMF(3, solver="mu", max_iter=5, tol=0).fit(parts())
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model.set_params(tol=1e-4).transform(parts())

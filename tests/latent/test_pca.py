@@ -180,3 +180,15 @@ def test_a_large_dense_matrix_is_only_multiplied():
     axis, square = model.components_[0], model.singular_values_[0] ** 2
     assert_allclose(centred @ axis @ centred, square * axis, atol=1e-7 * square)
     assert abs(axis).argmax() == 0
+
+
+@pytest.mark.parametrize("shape", [(60, 500), (400, 500)])
+@pytest.mark.parametrize("first", [1, 1e4, 1e18])
+def test_wide_float32_rows_keep_their_digits(shape, first):
+    X = (decaying(*shape) * np.r_[first, np.ones(499)] + 100).astype(np.float32)
+    rest = X[:, first > 1 :] - X[:, first > 1 :].mean(axis=0, dtype=np.float64)
+    if first > 1:  # so great a column is an axis of its own, and is regressed out of the others
+        column = X[:, :1] - X[:, 0].mean(dtype=np.float64)
+        rest -= column @ np.linalg.lstsq(column, rest, rcond=None)[0]
+    found = PCA(5).fit(X).singular_values_[first > 1 :]
+    assert_allclose(found, np.linalg.svd(rest, compute_uv=False)[: len(found)], rtol=1e-5)

@@ -9,6 +9,8 @@ from asv_bench.sweep.subject import Subject, estimator
 from asv_bench.sweep.tables import non_negative, with_missing
 
 ARRAYS = ("float64", "float32")
+# With more jobs these peers start processes, which outlive a stopped peer and slow a small one.
+NO_PROCESSES = {"n_jobs": None}
 WIDE = {"columns": (200,)}
 WIDE_AND_SPARSE = {"columns": (200,), "forms": ("float64", "sparse")}
 
@@ -60,12 +62,12 @@ def coder(setting, large, **params):
     atoms = np.random.default_rng(5).normal(size=(96, 48))
     params["dictionary"] = atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
     options = {"columns": (48,), "large": large, "more": None if setting else REBUILD}
-    return estimator("decomposition.SparseCoder", setting, params=params, **options)
+    return estimator("decomposition.SparseCoder", setting, params=params | NO_PROCESSES, **options)
 
 
 def learner(name, setting="", large=5_000, **params):
     """A step solves a lasso for each row, or has as many unknowns for each component."""
-    params = {"n_components": 8, "max_iter": 5, **params}
+    params = {"n_components": 8, "max_iter": 5, **NO_PROCESSES, **params}
     options = {"large": large, "model_rows": 100, "more": None if setting else REBUILD}
     return estimator(f"decomposition.{name}", setting, params=params, **options)
 
@@ -73,6 +75,7 @@ def learner(name, setting="", large=5_000, **params):
 def quadratic(name, setting="", *, peer="same", content=None, more=None, **params):
     """These maps hold all n x n distances."""
     options = {"large": 2_000, "power": 2, "peer": peer, "content": content, "more": more}
+    params |= NO_PROCESSES if name == "MDS" else {}
     if not setting:
         options["forms"] = ("float64", "float32", "pandas")
     elif params.get("metric") == "precomputed":
@@ -82,7 +85,7 @@ def quadratic(name, setting="", *, peer="same", content=None, more=None, **param
 
 def tsne(setting, large=3_000, power=1, options=None, **params):
     """It takes at least 250 steps, each a tree walk for every row."""
-    options = {"large": large, "power": power, "model_rows": 300, **(options or {})}
+    options = {"large": large, "power": power, "model_rows": 40, **(options or {})}
     return estimator("manifold.TSNE", setting, params={"max_iter": 250, **params}, **options)
 
 

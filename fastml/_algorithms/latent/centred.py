@@ -14,7 +14,7 @@ from fastml._algorithms.latent.lanczos import (
     top_eigenpairs,
 )
 from fastml._algorithms.latent.products import cached_spans, product, row_products, transposed
-from fastml._algorithms.latent.scatter import WEAK, finite
+from fastml._algorithms.latent.scatter import WEAK, WEAK_IN_SINGLE, finite
 from fastml._algorithms.linear.design import centred_design
 from fastml._runtime.pool import run_blocks
 
@@ -22,7 +22,7 @@ from fastml._runtime.pool import run_blocks
 class Centred:
     """X, or X minus its mean, as the matrix `rows - offset`. A sparse one stays sparse."""
 
-    def __init__(self, X: Any, centre: bool) -> None:
+    def __init__(self, X: Any, centre: bool, dtype: type = np.float64) -> None:
         ones, self.shape = np.ones(X.shape[0]), X.shape
         design = centred_design(X, ones)
         sums, squares = design.column_moments(ones)
@@ -34,10 +34,10 @@ class Centred:
             self.rows = (design.matrix if centre else X).astype(np.float64, copy=False)
             self.offset += centre * sums / len(ones)
         elif centre:
-            self.rows = np.empty(X.shape)
+            self.rows = np.empty(X.shape, dtype)
             run_blocks(lambda a, b: np.subtract(X[a:b], self.mean, self.rows[a:b]), *X.shape)
         else:
-            self.rows = X.astype(np.float64, copy=False)
+            self.rows = X.astype(dtype, copy=False)
         self._columns = transposed(self.rows)
 
     def scores(self, axes: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ class Centred:
     def combine(self, weights: np.ndarray) -> np.ndarray:
         """Return weights @ matrix."""
         if isinstance(self.rows, np.ndarray):
-            return product(weights, self.rows)
+            return product(weights.astype(self.rows.dtype, copy=False), self.rows)
         return (product(self._columns, weights.T) - np.outer(self.offset, weights.sum(axis=1))).T
 
     def row_products(self) -> np.ndarray:
@@ -71,6 +71,15 @@ def by_rows(matrix: Centred, k: int, tol: float) -> Pairs:
         rest, weak = _pairs_beside(matrix.combine(left[n_strong:]), right)
         values, right = np.append(values, rest), np.vstack([right, weak])
     return values[:k], right[:k]
+
+
+def by_single_rows(matrix: Centred, k: int, tol: float) -> Pairs | None:
+    """Return the same from float32 products, unless those lose a component's digits."""
+    if not 1e-20 < matrix.column_squares.sum() < 1e30:
+        return None
+    values, left = leading_eigenpairs(matrix.row_products(), k, max(tol, 1e-6))
+    is_accurate = values[-1] > WEAK_IN_SINGLE * values[0]
+    return _unit_images(matrix.combine(left).astype(np.float64)) if is_accurate else None
 
 
 def by_iteration(matrix: Centred, k: int, tol: float) -> Pairs | None:

@@ -49,9 +49,8 @@ def improve_codes(X: np.ndarray, atoms: np.ndarray, lasso: Lasso, codes: np.ndar
         given = rows @ atoms.T, np.einsum("ij,ij->i", rows, rows), lasso.alpha
         return bool(solver.solve(*given, codes[start:stop], _GAP, lasso.max_iter)[2].all())
 
-    return all(
-        run_blocks(solve, len(X), 30 + len(atoms) ** 2 / 4 + atoms.size / 50, multiple_of=16)
-    )
+    row_ns = 30 + len(atoms) ** 2 / 4 + atoms.size / 50
+    return all(run_blocks(solve, len(X), row_ns, multiple_of=16))
 
 
 @single_threaded_blas()
@@ -60,11 +59,8 @@ def pursued_codes(X: np.ndarray, atoms: np.ndarray, n_nonzero: int) -> np.ndarra
     codes, gram = empty_codes(len(X), len(atoms)), product(atoms, atoms.T)
 
     def solve(start: int, stop: int) -> None:
-        scratch = (
-            np.empty(n_nonzero, np.intp),
-            np.empty(n_nonzero),
-            np.empty((n_nonzero, len(gram))),
-        )
+        chosen, basis = np.empty(n_nonzero, np.intp), np.empty((n_nonzero, len(gram)))
+        scratch = chosen, np.empty(n_nonzero), basis
         for first, last in cached_spans(start, stop, len(gram)):
             pursue(gram, X[first:last] @ atoms.T, *scratch, codes[first:last])
 
@@ -95,10 +91,8 @@ def learn(
 ) -> Dictionary:
     """Alternate between codes and atoms. The start is cut or padded with zeros to `n_atoms`."""
     codes, atoms = empty_codes(len(X), n_atoms), np.zeros((n_atoms, X.shape[1]))
-    codes[:, : start[0].shape[1]], atoms[: len(start[1])] = (
-        start[0][:, :n_atoms],
-        start[1][:n_atoms],
-    )
+    codes[:, : start[0].shape[1]] = start[0][:, :n_atoms]
+    atoms[: len(start[1])] = start[1][:n_atoms]
     (tol, max_iter), total = stopping, np.vdot(X, X)
     costs: list[float] = []
     for step in range(max_iter):

@@ -17,6 +17,7 @@ from fastml._runtime.progress import Advance
 T = TypeVar("T")
 
 _CHECK_STEPS = 10
+_FEW_ENTRIES = 1 << 15
 _FLOOR = float(np.finfo(np.float32).eps)
 _NEGLIGIBLE = 1e-18  # products of smaller factors would be subnormal, which is slow
 
@@ -33,9 +34,12 @@ def multiply(
     """Update W, and V if there are two sides, until ten steps gain `tol` times the first error."""
     W, V = start
     error = first_error = reconstruction_error(sides[0], W, V, beta)
+    update_W = _updater(sides[0], V, beta)
     for n_iter in range(1, max_iter + 1):
-        W = _updated(sides[0], W, V, beta)
-        V = _updated(sides[1], V, W, beta) if len(sides) == 2 else V
+        W = update_W(W)
+        if len(sides) == 2:
+            V = _updater(sides[1], W, beta)(V)
+            update_W = _updater(sides[0], V, beta)
         advance(1)
         if tol > 0 and n_iter % _CHECK_STEPS == 0:
             before, error = error, reconstruction_error(sides[0], W, V, beta)
@@ -67,36 +71,50 @@ def _over_blocks(
         spans = cached_spans(start, stop, len(V))
         return [task(dense_rows(side.X, a, b), W[a:b] @ V.T) for a, b in spans]
 
+    if len(W) * len(V) <= _FEW_ENTRIES:
+        return [task(dense_rows(side.X, 0, len(W)), W @ V.T)]
     blocks = run_blocks(run, len(W), len(V) * (1 + V.shape[1] / 50), multiple_of=16)
     return [part for block in blocks for part in block]
 
 
-def _updated(side: Side, W: np.ndarray, V: np.ndarray, beta: float) -> np.ndarray:
-    X, floor = side.X, _least_fitted(W, V)
+def _updater(side: Side, V: np.ndarray, beta: float) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function that improves W. What depends on V alone is computed once."""
+    X, is_squared = side.X, beta == 2 and not side.has_gaps
+    if is_squared:
+        cross, gram = product(X, V), product(V.T, V)
+    elif beta == 1 and not side.has_gaps:
+        totals = np.einsum("ij->j", V)
 
-    def gradient_parts(rows: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def gradient_parts(floor: float, rows: np.ndarray, fitted: np.ndarray) -> Any:
         np.maximum(fitted, floor, out=fitted)
         if beta == 1 and not side.has_gaps:
-            up = np.divide(rows, fitted, out=fitted) @ V
-            return up, np.broadcast_to(V.sum(axis=0), up.shape)
+            return np.divide(rows, fitted, out=fitted) @ V
         weights = fitted ** (beta - 1)
-        ratios = rows * weights / fitted
+        ratios = np.divide(rows * weights, fitted, out=fitted)
         if side.has_gaps:
             weights[np.isnan(rows)] = ratios[np.isnan(rows)] = 0
-        return ratios @ V, weights @ V
+        return np.array([ratios @ V, weights @ V])
 
-    if beta == 2 and not side.has_gaps:
-        up, down = product(X, V), product(W, product(V.T, V))
-    elif beta == 1 and _by_stored_entries(side):
-        ratios = sparse.csr_array((X.data / _at_entries(X, W, V), X.indices, X.indptr), X.shape)
-        up, down = product(ratios, V), V.sum(axis=0)
-    else:
-        up, down = map(np.vstack, zip(*_over_blocks(side, W, V, gradient_parts), strict=True))
-    down = down + side.l1 + side.l2 * W
-    up /= np.where(down > 0, down, _FLOOR)
-    # This power makes the step lower the divergence for every beta.
-    W = W * up ** (1 / (2 - beta) if beta < 1 else 1 / (beta - 1) if beta > 2 else 1)
-    return W * (_NEGLIGIBLE * W.max() < W)
+    def update(W: np.ndarray) -> np.ndarray:
+        if is_squared:
+            up, down = cross, product(W, gram)
+        elif beta == 1 and _by_stored_entries(side):
+            ratios = X.data / _at_entries(X, W, V), X.indices, X.indptr
+            up, down = product(sparse.csr_array(ratios, X.shape), V), totals
+        else:
+            parts = _over_blocks(side, W, V, partial(gradient_parts, _least_fitted(W, V)))
+            up = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-2)
+            up, down = (up, totals) if up.ndim == 2 else up
+        if side.l1 or side.l2:
+            down = down + side.l1 + side.l2 * W
+        step = up / (down if down.all() else np.where(down > 0, down, _FLOOR))
+        if not 1 <= beta <= 2:  # this power makes the step lower the divergence
+            step **= 1 / (2 - beta) if beta < 1 else 1 / (beta - 1)
+        step *= W
+        step[step < _NEGLIGIBLE * step.max()] = 0
+        return step
+
+    return update
 
 
 @single_threaded_blas()
@@ -110,11 +128,8 @@ def reconstruction_error(side: Side, W: np.ndarray, V: np.ndarray, beta: float) 
             total = squares / 2 - (product(X, V) * W).sum()
         else:
             fitted = _at_entries(X, W, V)
-            total = (
-                _divergence(values, fitted, 1, floor, False)
-                - fitted.sum()
-                + W.sum(axis=0) @ V.sum(axis=0)
-            )
+            at_zeros = W.sum(axis=0) @ V.sum(axis=0) - fitted.sum()
+            total = _divergence(values, fitted, 1, floor, False) + at_zeros
     else:
         measure = partial(_divergence, beta=beta, floor=floor, has_gaps=side.has_gaps)
         total = sum(_over_blocks(side, W, V, measure))

@@ -40,11 +40,16 @@ def top_eigenpairs(matrix: np.ndarray, k: int) -> Pairs:
 
 def leading_eigenpairs(matrix: np.ndarray, k: int, tol: float) -> Pairs:
     """Return what `top_eigenpairs` does for a whole matrix, by iteration if that is quicker."""
-    if k and len(matrix) > 300 + 8 * k:
-        none = np.empty((0, len(matrix)))
-        if found := lanczos(lambda rows: product(matrix, rows.T).T, none, k, width=8, tol=tol):
+
+    def apply(rows: np.ndarray) -> np.ndarray:
+        return product(matrix, rows.T.astype(matrix.dtype)).T.astype(np.float64, copy=False)
+
+    n = len(matrix)
+    if k and n > 8 * k + (300 if tol < 1e-4 else 100):
+        width = 16 if n > 1000 else 8  # a matrix beyond the cache is best read seldom
+        if found := lanczos(apply, np.empty((0, n)), k, width=width, tol=tol):
             return found.values, found.rows
-    return top_eigenpairs(matrix, k)
+    return top_eigenpairs(matrix.astype(np.float64, copy=False), k)
 
 
 def lanczos(

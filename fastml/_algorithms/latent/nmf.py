@@ -49,7 +49,7 @@ class Side(NamedTuple):
         """Return twice the penalty, to go with a sum of squared errors."""
         if not (self.l1 or self.l2):
             return 0.0
-        return 2 * self.l1 * float(factor.sum()) + self.l2 * _dot(factor, factor)
+        return 2 * self.l1 * float(factor.sum()) + self.l2 * float(np.vdot(factor, factor))
 
 
 class Factors(NamedTuple):
@@ -59,10 +59,6 @@ class Factors(NamedTuple):
     V: np.ndarray
     n_iter: int
     converged: bool
-
-
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.einsum("ij,ij->i", a, b).sum(dtype=np.float64))
 
 
 @single_threaded_blas()
@@ -85,9 +81,9 @@ def descend(
     for n_iter in range(1, max_iter + 1):
         if shuffler is not None:
             shuffler.shuffle(order)
-        W_new, violation, _ = _sweep(rows, W_ahead, V_ahead, order)
+        W_new, violation, _ = _sweep(rows, W_ahead, V_ahead, order, measures=False)
         W_ahead = _pushed(W, W_new, share) if n_iter > 1 else W_new
-        V_new, more, error = _sweep(columns, V_ahead, W_ahead, order)
+        V_new, more, error = _sweep(columns, V_ahead, W_ahead, order, measures=True)
         before, objective = objective, error + rows.penalty(W_ahead) + columns.penalty(V_new)
         first_violation = first_violation or violation + more
         advance(1)
@@ -110,22 +106,22 @@ def _pushed(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
 
 
 def _sweep(
-    side: Side, factor: np.ndarray, other: np.ndarray, order: np.ndarray
+    side: Side, factor: np.ndarray, other: np.ndarray, order: np.ndarray, *, measures: bool
 ) -> tuple[np.ndarray, float, float]:
-    """Return a better factor, the violation met, and the squared error less some constant."""
+    """Return a better factor, the violation met, and perhaps the squared error less a constant."""
     factor, k = factor.copy(), len(order)
     if side.has_gaps:
         return factor, *_sweep_observed(side, factor, other, order, _SWEEPS)
     gram, cross = product(other.T, other), product(side.X, other)
-    hessian = gram + side.l2 * np.eye(k, dtype=gram.dtype)
+    hessian = gram + side.l2 * np.eye(k, dtype=gram.dtype) if side.l2 else gram
 
-    def sweep(start: int, stop: int) -> np.ndarray:
+    def sweep(start: int, stop: int) -> tuple[float, float]:
         part, pulls = factor[start:stop], cross[start:stop]
         violation, _ = _sweep_complete(hessian, pulls, side.l1, order, _SWEEPS, 0.0, part)
-        return np.array([violation, _dot(part @ gram - 2 * pulls, part)])
+        return violation, measures and float(((part @ gram - 2 * pulls) * part).sum(dtype=float))
 
-    violation, error = add_up(run_blocks(sweep, len(factor), k + k * k / 100, multiple_of=256))
-    return factor, violation, error
+    blocks = run_blocks(sweep, len(factor), k + k * k / 100, multiple_of=256)
+    return factor, sum(block[0] for block in blocks), sum(block[1] for block in blocks)
 
 
 def _sweep_complete(

@@ -14,7 +14,7 @@ from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import checkpoint, run_blocks, run_tasks
 
 _SMALL = 1 << 17  # multiplications, for which BLAS starts no thread
-_LARGE = 1 << 22  # multiplications, from which the tile earns back its set-up
+_LARGE = 1 << 21  # multiplications, from which the tile earns back its set-up
 _CACHED = 1 << 17  # elements
 _BLOCK_ROWS, _SINGLE_BLOCKS = 128, 32
 _STRIP = 64
@@ -27,40 +27,53 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
     (n_rows, depth), n_columns = A.shape, B.shape[1]
     if n_rows * depth * n_columns <= _SMALL:
         return A @ B
-    multiply, dtype = _multiplier(A, B), np.result_type(A, B)
-    # An underestimate: each call copies a factor anew, so blocks should be long.
-    total_ns = n_rows * depth * n_columns * dtype.itemsize / 3000
+    multiply, dtype, total_ns = _multiplier(A, B), np.result_type(A, B), _guess_ns(A, B)
 
     def part(start: int, stop: int) -> np.ndarray:
         return multiply(A[:, start:stop], B[start:stop], np.empty((n_rows, n_columns), dtype))
 
     if depth >= max(n_rows, n_columns) and n_rows * n_columns <= 2 * _CACHED:
         return add_up(run_blocks(part, depth, total_ns / depth, multiple_of=512))
-    out, length = np.empty((n_rows, n_columns), dtype), max(n_rows, n_columns)
-
-    def fill(start: int, stop: int) -> None:
-        if n_rows >= n_columns:
-            multiply(A[start:stop], B, out[start:stop])
-        else:
-            multiply(A, B[:, start:stop], out[:, start:stop])
-
-    run_blocks(fill, length, total_ns / length, multiple_of=192)
+    out = np.empty((n_rows, n_columns), dtype)
+    if n_rows >= min(n_columns, 2 * depth):
+        task, length = lambda a, b: multiply(A[a:b], B, out[a:b]), n_rows
+    else:
+        task, length = lambda a, b: multiply(A, B[:, a:b], out[:, a:b]), n_columns
+    run_blocks(task, length, total_ns / length, multiple_of=_band(depth) // 2)
     return out
+
+
+def _guess_ns(A: np.ndarray, B: np.ndarray) -> float:
+    """Underestimate a product's time: each call copies a factor anew, so blocks should be long."""
+    traffic = A.size + B.size + len(A) * B.shape[1]
+    return B.itemsize * (A.size * B.shape[1] / 3000 + traffic / 100)
+
+
+def _band(depth: int) -> int:
+    """Return the rows that share a copy of the right factor. Many would scatter a short product."""
+    return 12 * min(depth // 4 + 1, 32)
 
 
 def _multiplier(A: np.ndarray, B: np.ndarray) -> Callable[..., np.ndarray]:
     """Return the quicker of BLAS and our tile, which need not copy A but has a fixed width."""
-    is_tiled = A.dtype == B.dtype and A.size * B.shape[1] >= _LARGE and len(A) >= 6
-    return _by_tile if is_tiled and 2 * B.shape[1] * B.itemsize >= TILE_BYTES else np.matmul
+    if A.dtype != B.dtype or A.size * B.shape[1] < _LARGE or len(A) < 6:
+        return _by_blas
+    is_filled = 2 * B.shape[1] * B.itemsize >= TILE_BYTES
+    return _by_tile if is_filled or (A.flags.c_contiguous and len(B) >= 32) else _by_blas
 
 
-def _by_tile(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Do the work of `np.matmul`, for an `out` whose rows are contiguous."""
+def _by_blas(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) -> np.ndarray:
+    np.matmul(A, B, out=out)
+    return out if bias is None else np.add(out, bias, out=out)
+
+
+def _by_tile(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) -> np.ndarray:
     A, B = (part if min(part.strides) > 0 else part.copy() for part in (A, B))
     (a, row_step, column_step), (c, out_step, _) = _flattened(A), _flattened(out)
-    rows = np.arange(len(A))
+    rows, bias = np.arange(len(A)), np.ascontiguousarray(() if bias is None else bias, A.dtype)
     left = a, rows * row_step, np.arange(len(B)) * column_step
-    thin.multiply_bands(left, _flattened(B), (c, rows * out_step, B.shape[1]), empty_panel(A.dtype))
+    given = left, _flattened(B), bias, (c, rows * out_step, B.shape[1])
+    thin.multiply_bands(*given, _band(len(B)), empty_panel(A.dtype))
     return out
 
 
@@ -134,28 +147,20 @@ def project(X: Any, axes: np.ndarray, mean: Any = None, offset: Any = None) -> n
         out = (X if mean is None else X - mean) @ axes.T
         return out if offset is None else out + offset
     dtype = np.result_type(X.dtype, axes)
-    with single_threaded_blas():
-        if isinstance(X, np.ndarray):
-            return _project_dense(X, np.ascontiguousarray(axes.T, dtype), mean, offset)
-        columns = axes.T.astype(np.float64, copy=False)
-        out = product(X, columns)
-        if mean is not None:
-            out -= mean @ columns
-        return (out if offset is None else out + offset).astype(dtype, copy=False)
-
-
-def _project_dense(X: np.ndarray, columns: np.ndarray, mean: Any, offset: Any) -> np.ndarray:
-    if mean is None and offset is None and X.dtype == columns.dtype:
-        return product(X, columns)
-    out = np.empty((len(X), columns.shape[1]), columns.dtype)
-    multiply, widest = _multiplier(X, columns), max(columns.shape)
+    if not isinstance(X, np.ndarray):
+        shift = 0.0 if mean is None else -np.einsum("ij,j->i", axes, mean, dtype=np.float64)
+        shift = shift if offset is None else shift + offset
+        out = linear_scores(X, axes, shift) if len(axes) else np.empty((X.shape[0], 0))
+        return out.astype(dtype, copy=False)
+    out, columns = np.empty((len(X), len(axes)), dtype), np.ascontiguousarray(axes.T, dtype)
+    multiply, is_copied = _multiplier(X, columns), mean is not None or X.dtype != dtype
 
     def fill(start: int, stop: int) -> None:
-        for first, last in cached_spans(start, stop, min(widest, 2048)):
+        for first, last in cached_spans(start, stop, min(X.shape[1], 2048) * is_copied):
             rows = X[first:last] if mean is None else X[first:last] - mean
-            part = multiply(rows.astype(out.dtype, copy=False), columns, out[first:last])
-            if offset is not None:
-                part += offset
+            multiply(rows.astype(dtype, copy=False), columns, out[first:last], offset)
 
-    run_blocks(fill, len(X), widest / 5 + columns.size / 200, multiple_of=64)
+    with single_threaded_blas():
+        row_ns = _guess_ns(X, columns) / len(X) + is_copied * X.shape[1] / 8
+        run_blocks(fill, len(X), row_ns, multiple_of=48)
     return out

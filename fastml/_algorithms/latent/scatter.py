@@ -14,7 +14,7 @@ from fastml._runtime.pool import run_tasks
 
 TOLERANCE = 1e-8
 WEAK = 1e-8  # of the greatest eigenvalue; below it, half of the digits are gone
-_WEAK_IN_SINGLE = 1e-4
+WEAK_IN_SINGLE = 1e-4
 _SINGLE_COLUMNS = 128  # from here on, float32 rows are multiplied in float32
 _TASK_ROWS = 8192
 _HELD_SCORES = 1 << 22
@@ -41,7 +41,7 @@ def by_columns(X: Any, k: int, centre: bool, tol: float) -> tuple[Pairs, Moments
         return tiered_pairs(second_moments(found), k, scatter_along, tol, limit), found
 
     if single := _single_moments(X):
-        (values, rows), _ = solve(single, _WEAK_IN_SINGLE)
+        (values, rows), _ = solve(single, WEAK_IN_SINGLE)
         # Such a value may be only the rounding of the products, as where columns add up to one.
         if not ((values > 1e-24 * values[:1]) & (values < 1e-11 * values[:1])).any():
             return (values, rows), single
@@ -100,9 +100,11 @@ def _moments_along(X: Any, axes: np.ndarray, origin: np.ndarray | None) -> Momen
 
 def _single_moments(X: Any) -> Moments | None:
     """Return the moments of wide float32 rows from float32 products, if those are in range."""
-    if not isinstance(X, np.ndarray) or X.dtype != np.float32 or X.shape[1] < _SINGLE_COLUMNS:
+    if not isinstance(X, np.ndarray) or X.dtype != np.float32:
         return None
     n_rows, n_columns = X.shape
+    if n_columns < _SINGLE_COLUMNS or n_rows < 3 * n_columns:
+        return None
     origin = X[:: max(n_rows // 256, 1)].mean(axis=0, dtype=np.float64).astype(np.float32)
     n_tasks = 2 * int(np.clip(min(n_rows // _TASK_ROWS, 2e6 // n_columns**2), 1, 16))
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.latent.centred import Centred, by_iteration, by_rows
+from fastml._algorithms.latent.centred import Centred, by_iteration, by_rows, by_single_rows
 from fastml._algorithms.latent.lanczos import Pairs
 from fastml._algorithms.latent.scatter import TOLERANCE, by_columns, finite, tiered_pairs
 from fastml._algorithms.linear.moments import Moments
@@ -62,6 +62,10 @@ def _by_cheapest_route(X: Any, k: int, centre: bool, tol: float) -> tuple[Pairs,
     if n_columns <= n_rows:
         pairs, found = by_columns(X, k, centre, tol)
         return pairs, found.mean, found.scatter.trace()
+    if isinstance(X, np.ndarray) and X.dtype == np.float32 and 0 < 4 * k < side:
+        single = Centred(X, centre, np.float32)
+        if pairs := by_single_rows(single, k, tol):
+            return pairs, single.mean, single.total
     matrix = matrix or Centred(X, centre)
     return by_rows(matrix, k, tol), matrix.mean, matrix.total
 

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.latent.products import cached_spans
 from fastml._kernels.common.csr import Csr
-from fastml._kernels.manifold.paths import shortest_paths
+from fastml._kernels.manifold.paths import extend_paths, shortest_paths
 from fastml._runtime.pool import per_thread, run_blocks
 
 
@@ -45,9 +44,8 @@ def bridged(
         lengths = distances.min(axis=0)
         order = lengths.argsort(kind="stable")
         best = order[np.unique(labels[earlier[order]], return_index=True)[1]]
-        parts.append(
-            Edges(members[distances[:, best].argmin(axis=0)], earlier[best], lengths[best])
-        )
+        nearest = members[distances[:, best].argmin(axis=0)]
+        parts.append(Edges(nearest, earlier[best], lengths[best]))
     return Edges(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -58,10 +56,8 @@ def geodesic_distances(edges: Edges, n: int) -> np.ndarray:
     order = lengths.argsort(kind="stable")
     codes, shortest = np.unique(codes[order], return_index=True)
     indptr = codes.searchsorted(n * np.arange(n + 1))
-    graph, out = (
-        Csr(indptr, (codes % n).astype(np.int32), lengths[order[shortest]]),
-        np.empty((n, n)),
-    )
+    graph = Csr(indptr, (codes % n).astype(np.int32), lengths[order[shortest]])
+    out = np.empty((n, n))
     heap = per_thread(lambda: (np.empty(len(codes) + 3), np.empty(len(codes) + 3, np.int32)))
     run_blocks(lambda a, b: shortest_paths(graph, a, b, *heap(), out), n, 40 * n + 3 * len(codes))
     return out
@@ -70,13 +66,7 @@ def geodesic_distances(edges: Edges, n: int) -> np.ndarray:
 def extended_distances(links: Any, known: np.ndarray) -> np.ndarray:
     """Return the distances from new vertices, each of which has some links to the known ones."""
     out = np.empty((links.shape[0], len(known)))
-
-    def extend(start: int, stop: int) -> None:
-        for row in range(start, stop):
-            out[row] = np.inf
-            for first, last in cached_spans(links.indptr[row], links.indptr[row + 1], len(known)):
-                paths = known[links.indices[first:last]] + links.data[first:last, None]
-                np.minimum(out[row], paths.min(axis=0), out=out[row])
-
-    run_blocks(extend, len(out), links.nnz / len(out) * len(known) / 2)
+    given = Csr(links.indptr, links.indices, links.data.astype(np.float64, copy=False)), known
+    row_ns = links.nnz / len(out) * len(known) / 8
+    run_blocks(lambda start, stop: extend_paths(*given, start, stop, out), len(out), row_ns)
     return out

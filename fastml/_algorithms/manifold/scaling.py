@@ -116,11 +116,8 @@ def majorise(
 ) -> Scaling:
     """Improve a map until a step lowers its relative stress by less than `eps`."""
     n_points, targets = len(start), stress.distances
-    points, pulls, value = (
-        np.array(start.T, np.float64, order="C"),
-        np.empty(start.shape[::-1]),
-        0.0,
-    )
+    points = np.array(start.T, np.float64, order="C")
+    pulls, value = np.empty_like(points), 0.0
 
     def pull(first: int, stop: int) -> np.ndarray:
         given = targets, stress.weights, points, first, stop

@@ -5,16 +5,16 @@ import numpy as np
 from fastml._kernels.common.product import multiply
 from fastml._runtime.jit import kernel
 
-_BAND = 384  # rows of the left factor, which stay in the cache for every panel of the right one
-
 
 @kernel
-def multiply_bands(left: tuple, right: tuple, out: tuple, panel: np.ndarray) -> None:
-    """Set `out` to left @ right."""
+def multiply_bands(
+    left: tuple, right: tuple, bias: np.ndarray, out: tuple, band: int, panel: np.ndarray
+) -> None:
+    """Set `out` to left @ right + bias, `band` rows at a time."""
     (a, rows, columns), (c, places, width) = left, out
-    for top in range(0, rows.size, _BAND):
-        band = a, rows[top : top + _BAND], columns
-        multiply(band, right, panel[:0], (c, places[top : top + _BAND], width), False, panel)
+    for top in range(0, rows.size, band):
+        part = a, rows[top : top + band], columns
+        multiply(part, right, bias, (c, places[top : top + band], width), False, panel)
 
 
 @kernel

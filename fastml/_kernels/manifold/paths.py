@@ -41,3 +41,18 @@ def shortest_paths(
                         keys[place], queued[place] = keys[place >> 1], queued[place >> 1]
                         place >>= 1
                     keys[place], queued[place] = key, other
+
+
+@kernel
+def extend_paths(links: Csr, known: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+    """Set out[start:stop] to the shortest paths that take one link, and then a known path."""
+    indptr, indices, lengths = links
+    for row in range(start, stop):
+        best = out[row]
+        for vertex in range(best.size):
+            best[vertex] = np.inf
+        for link in range(indptr[row], indptr[row + 1]):
+            paths, length = known[indices[link]], lengths[link]
+            for vertex in range(best.size):
+                path = paths[vertex] + length
+                best[vertex] = path if path < best[vertex] else best[vertex]
