@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._algorithms.latent.dimension import likeliest_dimension
+from fastml._algorithms.latent.dimension import are_real, likeliest_dimension
 from fastml._algorithms.latent.products import cached_spans, dense_rows, project
 from fastml._algorithms.latent.svd import Axes, leading_axes
 from fastml._protocol.ecosystem import Tags
@@ -114,35 +114,23 @@ class PCA(FactorModel):
         freedom, k = max(axes.n_rows - 1, 1), len(axes.squares)
         shares, most = axes.squares / (axes.total or 1), min(axes.n_rows, len(axes.mean))
         if self.n_components == "mle":
-            k = likeliest_dimension(axes.squares, axes.n_rows)
+            is_real = are_real(axes.components, np.sqrt(axes.squares / freedom), axes.mean, dtype)
+            k = likeliest_dimension(np.sort(axes.squares * is_real)[::-1], axes.n_rows)
         elif 0 < (self.n_components or 0) < 1:
             k = min(int(shares.cumsum().searchsorted(self.n_components, "right")) + 1, k)
-        rest = axes.squares[k:].sum() if len(shares) == most else axes.total - axes.squares.sum()
+        rest = axes.squares[k:].sum() if len(shares) == most else axes.left_out()
         self.components_, self.mean_ = axes.components[:k].astype(dtype), axes.mean.astype(dtype)
         self.explained_variance_ = (axes.squares[:k] / freedom).astype(dtype)
         self.explained_variance_ratio_ = shares[:k].astype(dtype)
         self.singular_values_ = np.sqrt(axes.squares[:k]).astype(dtype)
-        self.noise_variance_ = float(max(rest, 0) / freedom / max(most - k, 1))
+        self.noise_variance_ = float(rest / freedom / max(most - k, 1))
         self.n_components_, self.n_samples_ = k, axes.n_rows
 
     def _scales(self) -> np.ndarray:
         """Return the divisors that whiten. An axis with nothing but rounding is not magnified."""
         scales = self.singular_values_ / max(self.n_samples_ - 1, 1) ** 0.5
-        # The rounding of X's own values, and of the float64 sums behind the mean.
-        eps, greatest = np.finfo(scales.dtype).eps / 2 + 2e-15, scales.max(initial=0) or 1
-        size = max(greatest, abs(self.mean_).max()) * self.n_features_in_**0.5
-        if scales.min(initial=np.inf) > 2 * (eps + 1e-9) * size:  # above all bounds that follow
-            return scales
-        axes = abs(self._components()).astype(np.float64, copy=False)
-        shares = (scales / np.float64(greatest)) ** 2
-        spreads = greatest * np.sqrt(np.einsum("i,ij,ij->j", shares, axes, axes))
-        uncancelled = axes @ spreads
-        rounding = eps * (axes @ np.hypot(self.mean_, spreads))
-        # An axis whose columns nearly cancel is that much less accurate, and leaks into later ones.
-        leaks = np.minimum(uncancelled / np.where(scales > 0, scales, np.inf), 1e4)
-        leaks = 2e-15 * np.maximum.accumulate(leaks) + 1e-16 * self.n_features_in_
-        rounding[1:] += leaks[:-1] * uncancelled[1:]
-        return np.where(scales > rounding, scales, greatest)
+        is_real = are_real(self._components(), scales, self.mean_, scales.dtype)
+        return np.where(is_real, scales, scales.max(initial=0) or 1)
 
     @fitted
     def transform(self, X: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fastml._algorithms.gram import in_batches
 from fastml._algorithms.manifold import geodesics
-from fastml._algorithms.manifold.scaling import inner_products
+from fastml._algorithms.manifold.scaling import inner_products, require_squarable
 from fastml._algorithms.neighbors import Metric, build_index, distances_to
 from fastml._protocol.distances import ALGORITHM, METRIC, METRIC_PARAMS, check_metric
 from fastml._protocol.ecosystem import Tags
@@ -116,6 +116,7 @@ class Isomap(NeighborMap):
         names = "n_neighbors", "radius", "metric", "p", "metric_params"
         self.nbrs_ = NearestNeighbors(**{name: getattr(self, name) for name in names}).fit(X)
         distances = geodesics.geodesic_distances(self._connected_edges(X), n_rows)
+        require_squarable(distances)
         scaling = KernelPCA(k, kernel="precomputed", tol=self.tol, max_iter=self.max_iter)
         self.kernel_pca_ = scaling.set_params(random_state=0).set_output(transform="default")
         self.embedding_ = scaling.fit_transform(inner_products(distances)).astype(X.dtype)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._algorithms.kernel_methods.components import Spectrum
 from fastml._algorithms.kernel_methods.linear import linear_axes
-from fastml._algorithms.manifold.scaling import classical_spectrum
+from fastml._algorithms.manifold.scaling import classical_spectrum, require_squarable
 from fastml._algorithms.neighbors import Metric, build_index, distances_to
 from fastml._protocol.distances import METRIC, METRIC_PARAMS, check_metric
 from fastml._protocol.ecosystem import Tags
@@ -45,8 +45,7 @@ class DistanceMap(Estimator):
             raise ValueError("A precomputed X must be symmetric. Pass (X + X.T) / 2.")
         else:
             self.dissimilarity_matrix_ = X
-        if self.dissimilarity_matrix_.max() > 1e150:
-            raise ValueError("The squared distances overflow. Divide X by a large number.")
+        require_squarable(self.dissimilarity_matrix_)
         return X
 
     def _classical(self, X: np.ndarray) -> Spectrum:

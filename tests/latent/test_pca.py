@@ -192,3 +192,19 @@ def test_wide_float32_rows_keep_their_digits(shape, first):
         rest -= column @ np.linalg.lstsq(column, rest, rcond=None)[0]
     found = PCA(5).fit(X).singular_values_[first > 1 :]
     assert_allclose(found, np.linalg.svd(rest, compute_uv=False)[: len(found)], rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(30, 200), (400, 340)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_timestamp_does_not_hide_the_noise(shape, form):
+    X = decaying(*shape)
+    X[:, 5] = 1.7e18 + 3e16 * np.random.default_rng(1).random(len(X))
+    variances = PCA().fit(X).explained_variance_
+    for k in 1, 3:
+        assert PCA(k).fit(form(X)).noise_variance_ == pytest.approx(variances[k:].mean())
+
+
+def test_the_evidence_sees_past_a_timestamp_and_stops_at_rounding():
+    X = np.random.default_rng(0).normal(size=(120, 9))
+    assert PCA("mle").fit(X * [1e16, 9, 9, 1, 1, 1, 1, 1, 1]).n_components_ == 3
+    assert PCA("mle").fit(X[:, :4] @ X[:4]).n_components_ == 4

@@ -96,3 +96,10 @@ def test_a_disconnected_graph_is_named_and_joined_at_its_nearest_rows():
 def test_a_refusal_names_the_cause(model, X, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X)
+
+
+@pytest.mark.parametrize("model", [MDS(), Isomap(n_neighbors=2)])
+@pytest.mark.parametrize(("unit", "message"), [(1e-170, "underflow"), (1e170, "overflow")])
+def test_distances_that_cannot_be_squared_are_refused(model, unit, message):
+    with pytest.raises(ValueError, match=f"squared distances {message}"):
+        model.fit(np.eye(3) * unit)

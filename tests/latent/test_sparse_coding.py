@@ -79,3 +79,18 @@ def test_constraints_hold_and_unused_atoms_start_again():
 def test_a_refusal_names_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         SparseCoder(np.eye(3)).set_params(**options).transform(np.eye(3))
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e-3, 1e30])
+def test_learning_works_in_any_unit(unit):
+    X = np.random.default_rng(0).normal(size=(60, 4)) * [3, 2, 1, 0.5]
+    costs = [
+        DictionaryLearning(3, alpha=size, tol=1e-5).fit(X * size).error_[-1] / size**2
+        for size in (1, unit)
+    ]
+    assert costs[1] == pytest.approx(costs[0], rel=0.01)
+
+
+def test_sparse_components_survive_a_timestamp():
+    X = np.random.default_rng(0).normal(size=(120, 4)) * [1e7, 3, 1.5, 0.1] + [1.7e9, 0, 0, 0]
+    assert_allclose(SparsePCA(3, random_state=0).fit(X).components_, np.eye(3, 4), atol=0.05)

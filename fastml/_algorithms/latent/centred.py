@@ -27,9 +27,9 @@ class Centred:
         design = centred_design(X, ones)
         sums, squares = design.column_moments(ones)
         self.mean, self.offset = design.origin + sums / len(ones), np.zeros(X.shape[1])
-        squares = squares - sums**2 / len(ones)
-        self.total = finite(squares.sum())
-        self.column_squares = squares if centre else squares + len(ones) * self.mean**2
+        self.column_squares = squares - sums**2 / len(ones)  # about the mean
+        self.sizes = self.column_squares + (0 if centre else len(ones) * self.mean**2)
+        finite(self.sizes.sum())
         if design.is_sparse:
             self.rows = (design.matrix if centre else X).astype(np.float64, copy=False)
             self.offset += centre * sums / len(ones)
@@ -75,7 +75,7 @@ def by_rows(matrix: Centred, k: int, tol: float) -> Pairs:
 
 def by_single_rows(matrix: Centred, k: int, tol: float) -> Pairs | None:
     """Return the same from float32 products, unless those lose a component's digits."""
-    if not 1e-20 < matrix.column_squares.sum() < 1e30:
+    if not 1e-20 < matrix.sizes.sum() < 1e30:
         return None
     values, left = leading_eigenpairs(matrix.row_products(), k, max(tol, 1e-6))
     is_accurate = values[-1] > WEAK_IN_SINGLE * values[0]
@@ -90,7 +90,8 @@ def by_iteration(matrix: Centred, k: int, tol: float) -> Pairs | None:
         if not (found := _search(matrix, left, right, k - len(values), tol)):
             return None
         tier = found.rows[found.values >= min(WEAK * found.values[0], found.values[0])]
-        if len(tier) == k and not is_wide:
+        is_lopsided = found.values.sum() > (1 - WEAK) * matrix.sizes.sum()
+        if len(tier) == k and not is_wide and not is_lopsided:
             return found.values, found.rows
         tier = tier if is_wide else orthonormalised(matrix.scores(tier), left)[0]
         more, vectors = _pairs_beside(matrix.combine(tier), right)
@@ -108,7 +109,7 @@ def _search(matrix: Centred, left: Any, right: Any, k: int, tol: float) -> Searc
         return _beside(finite(outer(_beside(inner(_beside(rows, near)), far))), near)
 
     # A column that the known vectors account for leaves no rounding behind.
-    noise = 1e-30 * matrix.column_squares @ np.maximum(1 - (right**2).sum(axis=0), 0)
+    noise = 1e-30 * matrix.sizes @ np.maximum(1 - (right**2).sum(axis=0), 0)
     width = 16 if isinstance(matrix.rows, np.ndarray) else 8
     return lanczos(apply, near, k, width=width, tol=tol, noise=noise)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._algorithms.latent.products import cached_spans, product, project
+from fastml._algorithms.latent.scatter import finite
 from fastml._algorithms.latent.svd import leading_axes
 from fastml._algorithms.linear.lasso import GramLasso
 from fastml._kernels.latent.pursuit import pursue
@@ -46,7 +47,7 @@ def improve_codes(X: np.ndarray, atoms: np.ndarray, lasso: Lasso, codes: np.ndar
 
     def solve(start: int, stop: int) -> bool:
         rows = X[start:stop]
-        given = rows @ atoms.T, np.einsum("ij,ij->i", rows, rows), lasso.alpha
+        given = rows @ atoms.T, finite(np.einsum("ij,ij->i", rows, rows)), lasso.alpha
         return bool(solver.solve(*given, codes[start:stop], _GAP, lasso.max_iter)[2].all())
 
     row_ns = 30 + len(atoms) ** 2 / 4 + atoms.size / 50
@@ -69,10 +70,13 @@ def pursued_codes(X: np.ndarray, atoms: np.ndarray, n_nonzero: int) -> np.ndarra
 
 
 def singular_start(X: np.ndarray, n_atoms: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return left singular vectors as codes, and the atoms that go with them."""
+    """Return codes and atoms from singular vectors. An atom is as long as its singular value.
+
+    Long atoms weaken the first step's penalty. Short ones would zero its codes, so none is.
+    """
     axes = leading_axes(X, min(n_atoms, *X.shape), centre=False)
     is_real = axes.squares > 1e-24 * axes.squares[0]
-    lengths, rows = np.sqrt(axes.squares[is_real]), axes.components[is_real]
+    lengths, rows = np.sqrt(np.maximum(axes.squares[is_real], 1)), axes.components[is_real]
     codes = project(X, rows) / lengths
     signs = np.sign(codes[abs(codes).argmax(axis=0), np.arange(len(rows))])
     return codes * signs, rows * (lengths * signs)[:, None]
@@ -100,15 +104,19 @@ def learn(
         gram, cross = product(codes.T, codes), product(codes.T, X)
         for atom in range(n_atoms):
             checkpoint()
-            if gram[atom, atom] > 1e-12 * total / X.size:
+            if gram[atom, atom] * max(atoms[atom] @ atoms[atom], 1) > 1e-24 * total:
                 new = atoms[atom] + (cross[atom] - gram[atom] @ atoms) / gram[atom, atom]
             else:  # an unused atom starts again, near some row
                 new = X[random.choice(len(X))]
                 new = new + random.normal(0, 0.01 * (new.std() or 1), len(new))
+                new /= min(np.sqrt(new @ new), 1) or 1
                 codes[:, atom] = gram[atom] = gram[:, atom] = cross[atom] = 0
             new = np.maximum(new, 0) if positive_atoms else new
             atoms[atom] = new / max(np.sqrt(new @ new), 1)
-        error = max(total + np.vdot(product(gram, atoms) - 2 * cross, atoms), 0)
+        error = total + np.vdot(product(gram, atoms) - 2 * cross, atoms)
+        if error < 1e-5 * total:  # that sum has cancelled
+            spans = cached_spans(0, *X.shape)
+            error = sum(np.square(X[a:b] - codes[a:b] @ atoms).sum() for a, b in spans)
         costs.append(float(error / 2 + lasso.alpha * abs(codes).sum()))
         report({"ii": step, "code": codes, "dictionary": atoms, "current_cost": costs[-1]})
         if step > 0 and costs[-2] - costs[-1] <= tol * costs[-1]:

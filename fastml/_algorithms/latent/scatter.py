@@ -71,6 +71,9 @@ def tiered_pairs(
         return values, rows
     values, vectors = leading_eigenpairs(matrix, k, tol)
     if k == 0 or values[-1] >= limit * values[0]:
+        if k and (is_slight := matrix.diagonal() < 1e-16 * values[-1]).any():
+            # Entries in such columns are mostly rounding, and one product gives them digits.
+            vectors[:, is_slight] = product(vectors, matrix[:, is_slight]) / values[:, None]
         return values, vectors
     is_strong = values >= limit * values[0]
     values, strong = values[is_strong], vectors[is_strong]

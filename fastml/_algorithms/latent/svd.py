@@ -19,6 +19,9 @@ from fastml._runtime.memory import require_memory
 
 _LEAST_SQUARE = 1e-290
 
+_Found = tuple[Pairs, np.ndarray, np.ndarray]
+"""The axes, and each column's mean and sum of squares about that."""
+
 
 class Axes(NamedTuple):
     """Orthonormal rows, the data's sum of squares along each, and its moments."""
@@ -26,8 +29,18 @@ class Axes(NamedTuple):
     components: np.ndarray
     squares: np.ndarray
     mean: np.ndarray
-    total: float  # the sum of squares about the mean
+    column_squares: np.ndarray  # about the mean
     n_rows: int
+
+    @property
+    def total(self) -> float:
+        """The sum of squares about the mean."""
+        return max(float(self.column_squares.sum()), 0.0)
+
+    def left_out(self) -> float:
+        """Return the sum of squares off principal axes. A huge column's rounding does not count."""
+        rest = self.column_squares - np.einsum("i,ij->j", self.squares, self.components**2)
+        return float(rest[rest > 1e-13 * abs(self.column_squares)].sum())
 
 
 @single_threaded_blas()
@@ -37,7 +50,7 @@ def axes_of_moments(found: Moments, k: int, scatter_along: Callable[[Any], np.nd
     `scatter_along(axes)` measures the rows' scatter within a few weak axes.
     """
     pairs = tiered_pairs(finite(found.scatter), k, scatter_along)
-    return _axes(pairs, found.mean, found.scatter.trace(), round(found.weight))
+    return _axes(pairs, found.mean, found.scatter.diagonal(), round(found.weight))
 
 
 @single_threaded_blas()
@@ -50,29 +63,29 @@ def leading_axes(X: Any, k: int, *, centre: bool, tol: float = 0.0) -> Axes:
     return axes
 
 
-def _by_cheapest_route(X: Any, k: int, centre: bool, tol: float) -> tuple[Pairs, np.ndarray, float]:
+def _by_cheapest_route(X: Any, k: int, centre: bool, tol: float) -> _Found:
     (n_rows, n_columns), side, matrix = X.shape, min(X.shape), None
     # Beyond these sizes, iterating costs fewer products with X than forming X'X or XX' does.
     if side > (1000 + 50 * k if isinstance(X, np.ndarray) else 300 + 12 * k):
         matrix = Centred(X, centre)
         if pairs := by_iteration(matrix, k, tol):
-            return pairs, matrix.mean, matrix.total
+            return pairs, matrix.mean, matrix.column_squares
     what = f"{k:,} components of a {n_rows:,} x {n_columns:,} matrix"
     require_memory(32 * side**2 + 24 * k * n_columns, f"Finding {what}", "Ask for fewer.")
     if n_columns <= n_rows:
         pairs, found = by_columns(X, k, centre, tol)
-        return pairs, found.mean, found.scatter.trace()
+        return pairs, found.mean, found.scatter.diagonal()
     if isinstance(X, np.ndarray) and X.dtype == np.float32 and 0 < 4 * k < side:
         single = Centred(X, centre, np.float32)
         if pairs := by_single_rows(single, k, tol):
-            return pairs, single.mean, single.total
+            return pairs, single.mean, single.column_squares
     matrix = matrix or Centred(X, centre)
-    return by_rows(matrix, k, tol), matrix.mean, matrix.total
+    return by_rows(matrix, k, tol), matrix.mean, matrix.column_squares
 
 
-def _axes(pairs: Pairs, mean: np.ndarray, total: float, n_rows: int) -> Axes:
+def _axes(pairs: Pairs, mean: np.ndarray, column_squares: np.ndarray, n_rows: int) -> Axes:
     """Sort the pairs, and make each vector's largest entry positive."""
     order = np.argsort(-pairs[0], kind="stable")
     squares, rows = np.maximum(pairs[0][order], 0), pairs[1][order]
     rows *= np.sign(rows[np.arange(len(rows)), abs(rows).argmax(axis=1)])[:, None]
-    return Axes(rows, squares, mean, max(float(total), 0.0), n_rows)
+    return Axes(rows, squares, mean, column_squares, n_rows)

@@ -16,6 +16,14 @@ from fastml._runtime.progress import Advance
 _COINCIDENT = 1e-9  # of the greatest distance
 
 
+def require_squarable(distances: np.ndarray) -> None:
+    """Refuse distances whose squares would leave the range of floats."""
+    if (greatest := distances.max()) > 1e150:
+        raise ValueError("The squared distances overflow. Divide X by a large number.")
+    if 0 < greatest < 1e-145:
+        raise ValueError("The squared distances underflow. Multiply X by a large number.")
+
+
 def inner_products(distances: np.ndarray) -> np.ndarray:
     """Return the matrix that centring turns into the products of points so far apart."""
     products = np.square(distances, dtype=np.float64)
