@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastml._algorithms.bayes.gaussians import as_triangles
+
 
 def shown_shape(covariance_type: str, k: int, d: int) -> tuple[int, ...]:
     """Return the shape of `covariances_` and `precisions_`, for k components in d dimensions."""
@@ -49,6 +51,6 @@ def factors_of_roots(roots: np.ndarray) -> np.ndarray:
     if roots.ndim == 2:
         return roots
     factors = roots.swapaxes(1, 2)
-    if ((factors != 0) & ~np.tri(roots.shape[1], dtype=bool)).any():
+    if (triangles := as_triangles(factors)) is None:
         return factors_of_precisions(roots @ factors, "The square of precisions_cholesky_")
-    return factors
+    return triangles

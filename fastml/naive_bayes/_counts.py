@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._algorithms.bayes.counts import LARGEST, binarised, class_counts
+from fastml._algorithms.bayes.counts import LARGEST, binarised, class_counts, without_repeats
 from fastml._algorithms.bayes.linear import LinearJoint
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.parameters import NONE, real
@@ -16,6 +16,7 @@ class _CountModel(DiscreteNaiveBayes):
     """A model of the sum of each feature in each class."""
 
     feature_log_prob_: np.ndarray
+    _query_options: ClassVar = {"accept_sparse": True, "order": None, "sort": False}
 
     def _count(
         self, X: Any, codes: np.ndarray, weights: np.ndarray, refusal: ValueError, *rules: Any
@@ -77,8 +78,6 @@ class MultinomialNB(_CountModel):
     array([[0.8, 0.2]])
     """
 
-    _query_options: ClassVar = {"accept_sparse": True, "order": None, "sort": False}
-
     def __init__(
         self,
         *,
@@ -128,7 +127,6 @@ class BernoulliNB(_CountModel):
     """
 
     _rules: ClassVar = DiscreteNaiveBayes._rules | {"binarize": real(0) | NONE}
-    _query_options: ClassVar = {"accept_sparse": True, "order": None}
 
     def __init__(
         self,
@@ -149,7 +147,7 @@ class BernoulliNB(_CountModel):
         alpha, threshold = self._smoothing(), self._threshold()
         allowed = (0.0, 1.0) if threshold is None else (-LARGEST, LARGEST)
         refusal = ValueError("With binarize=None, X must lie between 0 and 1. Give a threshold.")
-        counts = self._count(X, codes, weights, refusal, allowed, threshold)
+        counts = self._count(without_repeats(X), codes, weights, refusal, allowed, threshold)
         self.feature_log_prob_ = log_shares(counts + alpha, self.class_count_[:, None] + 2 * alpha)
 
     def _threshold(self) -> float | None:
@@ -164,4 +162,5 @@ class BernoulliNB(_CountModel):
         return self._linear(np.subtract(present, absent, absent), intercept)
 
     def _coded(self, X: Any) -> Any:
-        return X if (threshold := self._threshold()) is None else binarised(X, threshold)
+        threshold = self._threshold()
+        return X if threshold is None else binarised(without_repeats(X), threshold)

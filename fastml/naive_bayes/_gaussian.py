@@ -80,9 +80,11 @@ class GaussianNB(NaiveBayes):
         self.var_: np.ndarray = moments.covariances() + self.epsilon_
 
     def _joint(self) -> Gaussians:
-        is_seen = np.asarray(self.class_count_) > 0
+        is_seen, variances = np.asarray(self.class_count_) > 0, np.asarray(self.var_, np.float64)
+        if not is_seen.all():
+            variances = np.where(is_seen[:, None], variances, 1.0)
         try:
-            factors = whitening_factors(np.where(is_seen[:, None], self.var_, 1.0))
+            factors = whitening_factors(variances)
         except SingularError as error:
             raise ValueError(
                 f"Column {error.column} is constant in class {self.classes_[error.group]}, so its "

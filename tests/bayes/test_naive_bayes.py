@@ -126,3 +126,14 @@ def test_a_class_of_prior_zero_is_impossible_and_a_lone_class_certain(kind):
     assert_array_equal(model.predict(X), [7, 7])
     assert_array_equal(model.predict_proba(X), [[1], [1]])
     assert_array_equal(model.predict_log_proba(X), [[0], [0]])
+
+
+@pytest.mark.parametrize("pieces", [1, 2])
+@pytest.mark.parametrize("model", [MultinomialNB(), BernoulliNB(binarize=1)], ids=str)
+def test_sparse_counts_may_be_unsorted_and_in_pieces(model, pieces):
+    X, y = counts()
+    tidy, expected = sparse.csr_array(X[::-1]), model.fit(pieces * X, y).predict_proba(pieces * X)
+    parts = tidy.data[::-1].repeat(pieces).astype(int), tidy.indices[::-1].repeat(pieces)
+    untidy = sparse.csr_array((*parts, pieces * (tidy.nnz - tidy.indptr[::-1])), X.shape)
+    assert_allclose(model.fit(untidy, y).predict_proba(untidy), expected)
+    assert_array_equal(untidy.indices, tidy.indices[::-1].repeat(pieces))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._algorithms.linear.design import Design, add_up
-from fastml._kernels.bayes.sums import add_counts
+from fastml._kernels.bayes.sums import add_counts, repeats_a_column
 from fastml._runtime.pool import run_blocks
 
 LARGEST = float(np.finfo(np.float64).max)
@@ -37,6 +37,15 @@ def class_counts(
 
     parts, n_refused = zip(*design.over_blocks(add, 1, n_classes * design.n_columns), strict=True)
     return None if any(n_refused) else add_up(list(parts))
+
+
+def without_repeats(X: Any) -> Any:
+    """Return X with each value stored in one piece. Vectorisers leave rows unsorted but whole."""
+    if sparse.issparse(X) and repeats_a_column(X.indptr, X.indices, np.zeros(X.shape[1], np.int32)):
+        X = X.copy()
+        X.has_sorted_indices = X.has_canonical_format = False
+        X.sum_duplicates()
+    return X
 
 
 def binarised(X: Any, threshold: float) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastml._algorithms.bayes.posterior import best_groups, log_of, normalise, require_finite
-from fastml._kernels.bayes.densities import WIDTH, log_densities
+from fastml._kernels.bayes.densities import WIDTH, are_triangles, log_densities, row_log_densities
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import aligned_empty, require_memory
 from fastml._runtime.pool import checkpoint, run_blocks
@@ -54,8 +54,11 @@ class Gaussians:
         if X.shape[1] != self.means.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but the means {self.means.shape[1]}.")
         factors = (self.factors, None) if self.is_diagonal else (None, self.factors)
-        panel = aligned_empty((X.shape[1], WIDTH), np.float64)
         scores = aligned_empty((self.n_groups, -(-(stop - start) // WIDTH) * WIDTH), np.float64)
+        if len(X) == 1:
+            row_log_densities(X[0], self.means, *factors, self.offsets, scores)
+            return scores
+        panel = aligned_empty((X.shape[1], WIDTH), np.float64)
         step = int(_CALL_NS / (self._row_ns * WIDTH) + 1) * WIDTH
         for first in range(start, stop, step):
             checkpoint()
@@ -169,7 +172,8 @@ def whitening_factors(covariances: np.ndarray, tol: float = 0.0, margin: float =
     """
     if covariances.ndim == 2:
         _require_all(covariances > 0)
-        return covariances**-0.5
+        deviations = np.sqrt(covariances)
+        return np.reciprocal(deviations, deviations)
     factors = np.empty(covariances.shape)
     for group, covariance in enumerate(covariances):
         root, failed_at = lapack.dpotrf(covariance.T, lower=False, clean=True)
@@ -180,6 +184,12 @@ def whitening_factors(covariances: np.ndarray, tol: float = 0.0, margin: float =
     least = np.maximum(tol * np.minimum(variances, 1), margin * _ROUNDING * variances)
     _require_all(factors.diagonal(0, 1, 2) ** -2 > least)
     return factors
+
+
+def as_triangles(matrices: np.ndarray) -> np.ndarray | None:
+    """Return a stack of float64 matrices as a C array, or None unless all are lower triangles."""
+    matrices = np.ascontiguousarray(matrices)
+    return matrices if are_triangles(matrices) else None
 
 
 def _require_all(varies: np.ndarray) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.tile import PANEL_BYTES, TILE_ROWS, four_from
-from fastml._runtime.jit import inline, kernel
+from fastml._runtime.jit import REORDER, inline, kernel
 
 WIDTH = PANEL_BYTES // 8
 
@@ -69,6 +69,36 @@ def _mahalanobis(panel: np.ndarray, means: np.ndarray, triangles: np.ndarray, gr
         if s > r:
             squares = simd.fma(d, d, squares)
     return squares
+
+
+@kernel(fastmath=REORDER)
+def row_log_densities(
+    row: np.ndarray, means: np.ndarray, scales: Any, triangles: Any, offsets: Any, scores: Any
+) -> None:
+    """Do as `log_densities` for one row, with a feature in each lane, and fill all of `scores`."""
+    for group in range(len(means)):
+        squares = 0.0
+        for i in range(row.size):
+            z = 0.0
+            if scales is not None:
+                z = (row[i] - means[group, i]) * scales[group, i]
+            if triangles is not None:
+                own = min(group, len(triangles) - 1)
+                for j in range(i + 1):
+                    z += (row[j] - means[group, j]) * triangles[own, i, j]
+            squares += z * z
+        simd.store(scores, (group, 0), simd.splat(offsets[group] - squares / 2, WIDTH))
+
+
+@kernel
+def are_triangles(matrices: np.ndarray) -> bool:
+    """Return whether a stack of matrices is zero above the diagonal."""
+    n_found = 0
+    for group in range(len(matrices)):
+        for row in range(matrices.shape[1]):
+            for column in range(row + 1, matrices.shape[2]):
+                n_found += matrices[group, row, column] != 0
+    return n_found == 0
 
 
 @kernel

@@ -70,3 +70,14 @@ def add_counts(
                 value = np.float64(value > threshold)
             counts[group, i if indices is None else np.int64(indices[first + i])] += weight * value
     return n_refused
+
+
+@kernel
+def repeats_a_column(indptr: np.ndarray, indices: np.ndarray, last_rows: np.ndarray) -> bool:
+    """Return whether a CSR row stores a column twice. `last_rows` is a zero for each column."""
+    n_repeats = 0
+    for row in range(1, indptr.size):
+        for entry in range(indptr[row - 1], indptr[row]):
+            n_repeats += last_rows[indices[entry]] == row
+            last_rows[indices[entry]] = row
+    return n_repeats > 0
