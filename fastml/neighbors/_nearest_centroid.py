@@ -3,14 +3,19 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import log_softmax
 
-from fastml._algorithms.neighbors import Index, Metric, build_index, distances_to, nearest
-from fastml._algorithms.neighbors.centroids import class_means, class_medians, pooled_deviations
+from fastml._algorithms.neighbors import Metric
+from fastml._algorithms.neighbors.centroids import (
+    center_distances,
+    class_means,
+    class_medians,
+    nearest_centers,
+    pooled_deviations,
+)
 from fastml._protocol.ecosystem import ClassifierMixin, Tags, available_if
 from fastml._protocol.estimator import Estimator, fitted, fitting, warn
-from fastml._protocol.inputs import check_features, check_matrix, check_vector
+from fastml._protocol.inputs import FLOAT64, check_features, check_matrix, check_vector
 from fastml._protocol.parameters import ARRAY, NONE, POSITIVE, one_of
 from fastml._protocol.state import require
 from fastml._protocol.targets import check_labels
@@ -111,17 +116,16 @@ class NearestCentroid(ClassifierMixin, Estimator):
             warn("The priors do not sum to 1, so they are normalised.")
         return priors / priors.sum()
 
-    def _index(self, X: Any, scales: np.ndarray | None = None) -> Index:
+    def _centers(self, scales: np.ndarray | None = None) -> tuple[np.ndarray, Metric]:
         self._rules["metric"].check("metric", self.metric)
         self._check_state()
         metric = Metric(p=2.0 if self.metric == "euclidean" else 1.0, scales=scales)
-        centroids = check_matrix(self.centroids_, "centroids_")
-        return build_index(sparse.csr_array(centroids) if sparse.issparse(X) else centroids, metric)
+        return check_matrix(self.centroids_, "centroids_", dtypes=FLOAT64), metric
 
     def _log_odds(self, X: Any) -> np.ndarray:
         X = check_features(self, X, reset=False, accept_sparse=True)
         spread = self.within_class_std_dev_
-        distances = distances_to(self._index(X, 1 / np.where(spread > 0, spread, 1)), X)
+        distances = center_distances(X, *self._centers(scales=1 / np.where(spread > 0, spread, 1)))
         with np.errstate(divide="ignore"):
             return 2 * np.log(self.class_prior_) - distances**2
 
@@ -131,7 +135,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
         if np.ptp(self.class_prior_) > 1e-8:
             return self.classes_[self._log_odds(X).argmax(axis=1)]
         X = check_features(self, X, reset=False, accept_sparse=True)
-        return self.classes_[nearest(self._index(X), X, 1).rows.ravel()]
+        return self.classes_[nearest_centers(X, *self._centers())]
 
     @available_if(_is_euclidean)
     @fitted

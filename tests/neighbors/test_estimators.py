@@ -189,6 +189,13 @@ def test_the_centroids_probabilities_do_not_depend_on_the_units(units, convert):
     assert_allclose(model.predict_proba(convert(X * units)), expected)
 
 
+@pytest.mark.parametrize(("scale", "offset"), [(1e-170, 0), (1e170, 0), (1, [1.7e9, 0, 0])])
+def test_sparse_rows_find_their_centroid_at_any_scale_and_origin(scale, offset):
+    rows = sparse.csr_array(X * scale + offset)
+    expected = theirs.NearestCentroid().fit(X, LABELS).predict(X)
+    assert_array_equal(ours.NearestCentroid().fit(rows, LABELS).predict(rows), expected)
+
+
 def test_copies_have_an_outlier_factor_of_one_and_a_row_beside_them_a_huge_one():
     with pytest.warns(UserWarning, match="Duplicate values"):
         model = ours.LocalOutlierFactor(3).fit([[0.0]] * 5 + [[1.0]])

@@ -1,13 +1,20 @@
-"""Statistics of each class's rows, dense or CSR. `sizes` counts the rows with each code."""
+"""The centres of classes of dense or CSR rows. `sizes` counts the rows with each code."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.neighbors.metric import scaled
+from fastml._algorithms.kmeans import search
+from fastml._algorithms.kmeans.rows import Rows
+from fastml._algorithms.neighbors.index import Index, build_index, in_row_order
+from fastml._algorithms.neighbors.metric import Metric, embed, in_safe_units, scaled
+from fastml._algorithms.neighbors.queries import distances_to, nearest
 from fastml._algorithms.neighbors.results import edges_of, owners
+from fastml._algorithms.neighbors.scan import finished
 from fastml._algorithms.z_scores import reordered_medians
+from fastml._ext.pairs import measure_block
+from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_blocks
 
 _SAFE_EXPONENT = 300
@@ -65,3 +72,30 @@ def _squared_residuals(X: Any, codes: np.ndarray, centers: np.ndarray) -> np.nda
         return np.einsum("ij,ij->j", residuals, residuals)
 
     return np.sum(run_blocks(block, len(X), item_ns=2 * X.shape[1]), axis=0)
+
+
+def _center_index(X: Any, centers: np.ndarray, metric: Metric) -> Index:
+    return build_index(sparse.csr_array(centers) if sparse.issparse(X) else centers, metric)
+
+
+def center_distances(X: Any, centers: np.ndarray, metric: Metric) -> np.ndarray:
+    """Return the distance of each row from each centre."""
+    index = _center_index(X, centers, metric)
+    if sparse.issparse(X):
+        return distances_to(index, X)
+    # Centres are too few to fill the lanes, so they are the queries.
+    require_memory(8 * len(X) * len(centers), "The table of scores", "Predict in batches.")
+    metric, centers, table = index.metric, in_row_order(index), np.empty((len(centers), len(X)))
+    run_blocks(
+        lambda a, b: measure_block(metric, centers, embed(metric, X[a:b]), table[:, a:b]),
+        len(X),
+        item_ns=X.shape[1] * (0.5 + len(centers) / 16),
+    )
+    return finished(index, table).T
+
+
+def nearest_centers(X: Any, centers: np.ndarray, metric: Metric) -> np.ndarray:
+    """Return each row's nearest centre; of several, the first."""
+    if sparse.issparse(X) and metric.p == 2 and in_safe_units(metric, centers).unit == 1:
+        return search.nearest(Rows(X), centers)  # made for a few dense centres
+    return nearest(_center_index(X, centers, metric), X, 1).rows.ravel()

@@ -45,13 +45,13 @@ def build_index(
         return Index(metric, points)
     if not isinstance(points, np.ndarray):
         points = sparse.csr_array(points, dtype=np.float64)
-        return Index(metric, points, columns=points.T.tocsr(), norms=sparse_norms(metric, points))
+        return Index(metric, points, columns=points.T.tocsr(), norms=_sparse_norms(metric, points))
     if tree:
         return Index(metric, *build_tree(points, leaf_size))
     return _tree_if_it_pays(metric, points, leaf_size) or Index(metric, points)
 
 
-def sparse_norms(metric: Metric, points: Any) -> np.ndarray:
+def _sparse_norms(metric: Metric, points: Any) -> np.ndarray:
     """Return each embedded row's reduced distance from zero."""
     if metric.name == "cosine" or not metric.is_reduced:  # exact for the one, unused for the other
         return np.ones(points.shape[0])

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.neighbors.index import Index, sparse_norms
+from fastml._algorithms.neighbors.index import Index
 from fastml._algorithms.neighbors.results import (
     Allow,
     Nearest,
@@ -48,8 +48,9 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
     else:
         p = index.metric.p
         power = None if p in (1, 2, np.inf) else p
-        pair_ns, height = 3 + (0.2 if p in (1, 2) else 10) * index.points.nnz / n_points, 1
-        sides = csr_parts(queries), sparse_norms(index.metric, queries)
+        row_sizes = index.points.nnz / n_points, queries.nnz / queries.shape[0]
+        pair_ns, height = 3 + (0.2 if p in (1, 2) else 10) * max(row_sizes), 1
+        sides = csr_parts(queries), index.metric.name == "cosine"
         stored = csr_parts(index.points), index.norms, csr_parts(index.columns), p, power
 
         def measure(part: slice) -> np.ndarray:

@@ -34,7 +34,7 @@ def _merge(a: Csr, i: int, b: Csr, j: int, p: float, power: float | None, unit: 
 @kernel
 def measure_sparse(
     queries: Csr,
-    query_norms: np.ndarray,
+    are_unit: bool,
     first: int,
     points: Csr,
     point_norms: np.ndarray,
@@ -49,6 +49,7 @@ def measure_sparse(
     Two rows that share no column lie the sum of their reduced norms apart, so only shared columns
     need a visit. `columns`, the transpose of `points`, lists them. `power` repeats p unless that
     is 1, 2 or infinity: left in the code, its slow routine would run for those too.
+    If the queries `are_unit`, their norms are taken to be exactly one.
     Unless `is_reduced`, distances are whole, and gaps are taken as shares of the greatest.
     """
     for i in range(out.shape[0]):
@@ -61,18 +62,20 @@ def measure_sparse(
             continue
         for j in range(row.size):
             row[j] = 0.0
+        norm = 0.0
         for entry in range(queries.indptr[query], queries.indptr[query + 1]):
             column, x = queries.indices[entry], queries.data[entry]
             start, stop = columns.indptr[column], columns.indptr[column + 1]
+            own = _term(x, p, power)
+            norm += own
             if p == 2:
                 for other in range(start, stop):
                     row[columns.indices[other]] -= 2 * x * columns.data[other]
             else:
-                own = _term(x, p, power)
                 for other in range(start, stop):
                     y = columns.data[other]
                     row[columns.indices[other]] += _term(x - y, p, power) - own - _term(y, p, power)
-        norm, n_cancelled = query_norms[query], 0
+        norm, n_cancelled = 1.0 if are_unit else norm, 0
         for j in range(row.size):
             row[j] += norm + point_norms[j]
             n_cancelled += not row[j] > _CANCELLED * (norm + point_norms[j])
