@@ -27,7 +27,7 @@ class LinearModel(Estimator):
     intercept_: Any
     n_features_in_: int
 
-    def _apply(self, use: Callable[..., np.ndarray], X: Any, **options: bool) -> np.ndarray:
+    def _apply(self, use: Callable[..., np.ndarray], X: Any, **options: Any) -> np.ndarray:
         """Return what a function of `scores.py` makes of X and this model."""
 
         def compute(X: Any) -> np.ndarray:

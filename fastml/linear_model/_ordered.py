@@ -3,10 +3,10 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit
 
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.ordered import concordance, fit_ordinal, fit_ranker
+from fastml._algorithms.linear.scores import grade_chances
 from fastml._protocol.ecosystem import ClassifierMixin, ConvergenceWarning, Tags
 from fastml._protocol.estimator import fitted, fitting, warn
 from fastml._protocol.inputs import check_features
@@ -116,11 +116,8 @@ class OrdinalRegression(ClassifierMixin, LinearModel):
     @fitted
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's probability of each of `classes_`."""
-        edges = np.r_[-np.inf, self.thresholds_, np.inf]
-        below = edges - self._scores(X)[:, None]
-        # The difference of two sigmoids, in a form that does not cancel.
-        chances = expit(below[:, 1:]) * expit(-below[:, :-1]) * -np.expm1(-np.diff(edges))
-        return chances[:, np.argsort(self.order_)]
+        ranks = np.argsort(self.order_)
+        return self._apply(grade_chances, X, thresholds=self.thresholds_, ranks=ranks)
 
     @fitted
     def predict(self, X: Any) -> np.ndarray:
@@ -205,15 +202,9 @@ class PairwiseRanker(LinearModel):
         elif y is not None or groups is not None:
             raise ValueError("Pass either pairs, or y and groups.")
         else:
-            rows, weights = (
-                _checked_pairs(pairs, X.shape[0]),
-                check_weights(sample_weight, X.shape[0]),
-            )
-            places = np.arange(len(rows))
-            X, ranking = (
-                X[rows],
-                (1.0 - places % 2, places // 2, check_weights(weights[rows], len(rows))),
-            )
+            rows = _checked_pairs(pairs, X.shape[0])
+            weights, places = check_weights(sample_weight, X.shape[0]), np.arange(len(rows))
+            X, ranking = X[rows], (1.0 - places % 2, places // 2, weights[rows])
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
             settings = Settings(False, self.tol, self.max_iter, None, advance)
             fit, is_separable = fit_ranker(X, *ranking, 1 / self.C, settings)

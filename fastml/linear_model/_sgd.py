@@ -115,6 +115,7 @@ class GradientDescent(SparseCoefMixin, LinearModel):
         self.n_iter_ = max(learner.n_epochs for learner in learners)
         self.t_ = max(learner.t for learner in learners)
         if self.average:  # outputs that stopped early go on as if they had kept up
+            iterates[0] = [learner.coef for learner in learners]
             iterates[1] = table * max(self.t_ - plan.average_from, 0)
         self._iterates_ = iterates if self.average else None
         return table

@@ -25,14 +25,14 @@ def minimise_kinked(
         offsets = np.divide(slopes, costs * stiffness, out=np.zeros_like(slopes), where=costs > 0)
         smooth = objective.loss._replace(stiffness=stiffness)
         smoothed = RowLoss(design, smooth, targets, costs, objective.fit_intercept, offsets)
-        found = minimise(smoothed, penalty, coef, tol**0.5 / 30, max_iter - n_iter)
+        found = minimise(smoothed, penalty, coef, tol**0.5 / 10, max_iter - n_iter)
         coef, slopes, n_iter = found.coef, found.point.state[0], n_iter + found.n_iter
         is_done = found.converged and is_gap_small(
             objective, coef, penalty.value(coef), slopes, tol / 5
         )
         if is_done or n_iter >= max_iter:
             return Solution(coef, found.point, n_iter, is_done)
-        stiffness = min(4 * stiffness, 1e8 / scale)
+        stiffness = min(2 * stiffness, 1e8 / scale)
 
 
 def target_scale(objective: RowLoss) -> float:

@@ -10,6 +10,7 @@ from scipy.special import logit
 from fastml._algorithms.linear.design import Design, centred_design, refuse_tiny_columns
 from fastml._algorithms.linear.fits import Fit, Settings
 from fastml._algorithms.linear.losses import named_loss, penalty_on
+from fastml._algorithms.linear.moments import gram, gram_row_ns
 from fastml._algorithms.linear.newton import Curvature, Point, cholesky_solver, minimise_smooth
 from fastml._algorithms.linear.objectives import STAND_IN_STEPS, LinearObjective, RowLoss
 from fastml._kernels.linear.passes import ordered_pairs, pair_pass
@@ -161,19 +162,27 @@ class _PreferredPairs(LinearObjective):
             totals[:, pairs.order[rows]] += sums
         return Point(value, np.append(self.design.transposed_times(totals[0]), 0), totals[1])
 
+    def hessian_steps(self) -> float:
+        """Count the products of the groups' sums too, which are fuller than sparse rows."""
+        design, size = self.design, len(self.groups) / (self.groups.max() + 1)
+        filled = min(size * design.row_size, design.n_columns) * design.is_sparse
+        return self.steps_for(gram_row_ns(design) + 0.4 * filled**2 / size, design.n_columns + 1)
+
     def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
         """Return the scatter within groups, each row weighted by the curvature of its pairs."""
         bends, design = point.state, self.design
         if (steps := self.hessian_steps()) > budget:
             return self.row_curvature(bends, l2, budget)
         totals = np.maximum(np.bincount(self.groups, bends), 1e-300)[self.groups]
-        members = sparse.csr_array((bends / np.sqrt(totals), (self.groups, np.arange(len(bends)))))
-        sums = members @ (
-            design.as_scipy() if design.is_sparse else design.dense_block(0, len(bends))
-        )
+        places = np.array([self.groups, np.arange(len(bends))], np.int32)
+        members = sparse.csr_array((bends / np.sqrt(totals), places))
+        rows = design.as_scipy() if design.is_sparse else design.dense_block(0, len(bends))
+        sums = members @ rows
+        if design.is_sparse:
+            sums.sort_indices()
         hessian = self.weighted_gram(bends)
         noise = 1e-12 * hessian.diagonal()
-        hessian[:-1, :-1] -= sums.T @ sums
+        hessian[:-1, :-1] -= gram(Design(sums), np.ones(sums.shape[0]))[:-1, :-1]
         hessian[-1] = hessian[:, -1] = 0
         solve = cholesky_solver(hessian, l2 + noise)
         return Curvature(solve, max(int(steps), STAND_IN_STEPS // 3), False)

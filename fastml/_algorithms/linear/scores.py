@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fastml._kernels.common.product import empty_panel
 from fastml._kernels.linear import chances, products
 from fastml._kernels.linear.rows import Rows
 from fastml._runtime.pool import run_blocks
@@ -17,43 +16,32 @@ from fastml._runtime.pool import run_blocks
 NO_BIAS = _NO_ORIGIN = np.empty(0)
 _CACHED = 1 << 16  # elements
 _TINY = 1 << 12  # multiplications, too few to earn back the set-up of a kernel
-_BAND = 192  # rows, which stay in the cache for every panel of the vectors
 
 
 def multiply_rows(
     X: Any, start: int, stop: int, columns: np.ndarray, out: np.ndarray, bias: np.ndarray = NO_BIAS
 ) -> None:
     """Set `out` to X[start:stop] @ columns + bias. The other arrays are C arrays of float64."""
-    (n_features, width), is_dense = columns.shape, isinstance(X, np.ndarray)
-    if not is_dense:
-        rows = Rows(X.indptr, X.indices, X.data, _NO_ORIGIN)
-    if width == 1:
-        if not is_dense:
-            products.multiply(rows, start, stop, columns.ravel(), out.ravel())
-        elif X.flags.c_contiguous:
-            rows = Rows(None, None, X.ravel(), np.zeros(n_features))
-            products.multiply(rows, start, stop, columns.ravel(), out.ravel())
-        else:
-            products.multiply_columns(X.T, start, stop, columns.ravel(), out.ravel())
-        if bias.size:
-            out += bias
-    elif not is_dense:
-        products.multiply_matrix(rows, start, stop, columns, bias, out)
+    is_dense, is_single = isinstance(X, np.ndarray), columns.shape[1] == 1
+    if is_dense and not X.flags.forc:
+        X, start, stop = X[start:stop].copy(), 0, stop - start
+    if not is_single and is_dense:
+        steps = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
+        products.multiply_dense(X.ravel("K")[start * steps[0] :], *steps, columns, bias, out)
+    elif not is_single:
+        products.multiply_matrix(_rows(X), start, stop, columns, bias, out)
+    elif is_dense and not X.flags.c_contiguous:
+        products.multiply_columns(X.T, start, stop, columns.ravel(), out.ravel())
     else:
-        # Short pieces of long columns are too scattered for the CPU to fetch ahead.
-        size = stop - start if X.flags.c_contiguous else max(_CACHED // n_features, _BAND)
-        for first in range(start, stop, max(size, 1)):
-            block = X[first : min(first + size, stop)]
-            block = block if block.flags.forc else block.copy("K")
-            _multiply_tiled(block, columns, bias, out[first - start :][:size])
+        products.multiply(_rows(X), start, stop, columns.ravel(), out.ravel())
+    if is_single and bias.size:
+        out += bias
 
 
-def _multiply_tiled(X: np.ndarray, columns: np.ndarray, bias: Any, out: np.ndarray) -> None:
-    (n_rows, n_features), band = X.shape, np.arange(_BAND)
-    row_step, column_step = (n_features, 1) if X.flags.c_contiguous else (1, n_rows)
-    left = X.ravel("K"), band * row_step, np.arange(n_features) * column_step
-    places, panel = band * out.shape[1], empty_panel(out.dtype)
-    products.multiply_tiled(left, columns.ravel(), bias, places, panel, out.ravel(), out.shape[1])
+def _rows(X: Any) -> Rows:
+    if isinstance(X, np.ndarray):
+        return Rows(None, None, X.ravel(), np.zeros(X.shape[1]))
+    return Rows(X.indptr, X.indices, X.data, _NO_ORIGIN)
 
 
 def linear_scores(X: Any, coef: np.ndarray, intercept: Any = 0.0) -> np.ndarray:
@@ -97,14 +85,37 @@ def class_chances(
     return out
 
 
+def grade_chances(
+    X: Any, coef: np.ndarray, _: Any, *, thresholds: np.ndarray, ranks: np.ndarray
+) -> np.ndarray:
+    """Return the probability that a score plus logistic noise falls in each rank's interval."""
+    out = np.empty((X.shape[0], len(ranks)))
+    shares = -np.expm1(-np.diff(thresholds))[:, None]
+
+    def finish(rows: slice, scores: np.ndarray) -> None:
+        gaps = thresholds[:, None] - scores[:, 0]
+        below, above = sides = np.array([gaps, -gaps])
+        chances.to_sigmoids(sides.ravel(), False)
+        # The difference of two sigmoids, in a form that does not cancel.
+        inner = below[1:] * above[:-1] * shares
+        out[rows] = np.vstack([below[0], inner, above[-1]])[ranks].T
+
+    _score_blocks(X, coef, 0.0, None, finish, 4 * len(ranks))
+    return out
+
+
 def _score_blocks(
     X: Any,
     coef: np.ndarray,
     intercept: Any,
     kept: np.ndarray | None,
     finish: Callable[[slice, np.ndarray], None] | None = None,
+    n_derived: int = 0,
 ) -> None:
-    """Hand each block's scores to `finish` while they are in the cache, and in `kept` if given."""
+    """Hand each block's scores to `finish` while they are in the cache, and in `kept` if given.
+
+    `n_derived` is how many more numbers that makes of each row.
+    """
     (n_rows, n_features), is_dense = X.shape, isinstance(X, np.ndarray)
     coef, n_values = coef.reshape(-1, n_features), X.size
     if not is_dense and n_values < n_features / 4:  # transpose only the coefficients needed
@@ -115,7 +126,7 @@ def _score_blocks(
         columns, bias = np.ascontiguousarray(coef.T, float), np.full(width, intercept, float)
 
     def score(start: int, stop: int) -> None:
-        size = max(_CACHED // width, _BAND)
+        size = max(_CACHED // (width + n_derived), 6)
         for first in range(start, stop, size):
             rows = slice(first, min(first + size, stop))
             scores = np.empty((rows.stop - first, width)) if kept is None else kept[rows]
@@ -130,4 +141,6 @@ def _score_blocks(
 
     # An underestimate, since blocks that go back to Python often should be long.
     value_ns = (0.1 + width / 150) * (1 if is_dense else 3)
-    run_blocks(score, n_rows, 2 + width / (2 if finish else 8) + n_values / n_rows * value_ns)
+    run_blocks(
+        score, n_rows, 2 + (width + n_derived) / (2 if finish else 8) + n_values / n_rows * value_ns
+    )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.linear.design import Design
+from fastml._algorithms.linear.design import Design, aligned_zeros
 from fastml._algorithms.linear.losses import Loss, Penalty, penalty_on
 from fastml._algorithms.linear.objectives import RowLoss
 from fastml._kernels.common.rng import new_stream
@@ -65,7 +65,7 @@ def descend(
     held_out: np.ndarray | None,
     advance: Advance,
 ) -> list[Learner]:
-    """Continue each learner, whose arrays are overwritten, on its targets and weights.
+    """Continue each learner on its targets and weights.
 
     Progress is judged on the rows in the mask `held_out` if there is one, else by the objective.
     """
@@ -138,14 +138,20 @@ class _Run:
         learner: Learner,
     ) -> None:
         self.design, self.examples, self.plan = design, examples, plan
-        self.schedule, self.penalty, self.learner = schedule, penalty, learner
+        self.schedule, self.penalty = schedule, penalty
+        # Threads that wrote to one cache line at every step would take turns.
+        coef, total = aligned_zeros(2, learner.coef.size)
+        coef += learner.coef
+        if learner.total is not None:
+            total += learner.total
+        self.learner = Learner(coef, None if learner.total is None else total, learner.t)
 
     def stochastic_epochs(self, number: int) -> Iterator[float]:
         design, examples, plan, size = self.design, self.examples, self.plan, self.plan.batch_size
         coef, total, t = self.learner[:3]
         order = np.flatnonzero(examples.weights)
-        stream, steps = new_stream(hash((plan.seed, number, t)) % 2**64), np.empty(size)
-        l1_paid = np.zeros(coef.size) if self.schedule.l1 else None
+        stream, steps = new_stream(hash((plan.seed, number, t)) % 2**64), aligned_zeros(size)
+        l1_paid = aligned_zeros(coef.size) if self.schedule.l1 else None
         per_call = max(int(_CALL_NS / (design.row_ns + 20) / size), 1)
         weight, limit = examples.weights.sum() or 1.0, self._divergence_limit()
         while True:

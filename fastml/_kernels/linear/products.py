@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fastml._kernels.common import product, simd
+from fastml._kernels.common import simd
 from fastml._kernels.linear.rows import (
+    STREAMED,
     WIDTH,
     Rows,
     copy_nonzeros,
@@ -37,21 +38,37 @@ def multiply_columns(
 
 
 @kernel
-def multiply_tiled(
-    left: tuple,
+def multiply_dense(
+    data: np.ndarray,
+    row_step: int,
+    column_step: int,
     matrix: np.ndarray,
     bias: np.ndarray,
-    places: np.ndarray,
-    panel: np.ndarray,
     out: np.ndarray,
-    width: int,
 ) -> None:
-    """Set `out` to left @ matrix + bias, all flattened. Offsets are those of one band of rows."""
-    (data, rows, columns), n_rows = left, out.size // width
-    for first in range(0, n_rows, rows.size):
-        band = data[first * rows[1] :], rows[: n_rows - first], columns
-        written = out[first * width :], places, width
-        product.multiply(band, (matrix, width, 1), bias, written, False, panel)
+    """Set `out` to X @ matrix + bias, where X[i, j] is data[i * row_step + j * column_step].
+
+    Six rows meet two registers of the matrix at a time. `common/product.py` does the same for
+    factors in the cache; here each row comes from memory once, so it is fetched ahead.
+    """
+    n_rows, width = out.shape
+    ahead, pace = (12 * row_step + STREAMED, 6) if column_step == 1 else (4 * WIDTH, column_step)
+    for row in range(0, n_rows, 6):
+        p, last = row * row_step, (n_rows - 1) * row_step
+        q, r = min(p + row_step, last), min(p + 2 * row_step, last)
+        s, t = min(p + 3 * row_step, last), min(p + 4 * row_step, last)
+        u = min(p + 5 * row_step, last)
+        for k in range(0, width, simd.LANES):
+            a = b = c = d = e = f = simd.load_first(bias, k, bias.size - k)
+            for j in range(len(matrix)):
+                simd.prefetch(data, p + ahead + j * pace)
+                lanes, at = simd.load_first(matrix, (j, k), width - k), j * column_step
+                a, b = simd.fma(lanes, data[p + at], a), simd.fma(lanes, data[q + at], b)
+                c, d = simd.fma(lanes, data[r + at], c), simd.fma(lanes, data[s + at], d)
+                e, f = simd.fma(lanes, data[t + at], e), simd.fma(lanes, data[u + at], f)
+            for i in range(row, min(row + 6, n_rows)):
+                simd.store_first(out, (i, k), width - k, a)
+                a, b, c, d, e = b, c, d, e, f
 
 
 @kernel
