@@ -94,10 +94,11 @@ def test_quantile_regression_on_some_rows_and_columns_is_optimal_for_all(
     assert objective(lm.QuantileRegressor, form(X)) == pytest.approx(least, abs=1e-9)
 
 
-def test_groups_of_rows_are_split_until_a_poor_start_leaves_no_trace(monkeypatch):
+def test_groups_are_split_and_columns_join_until_a_poor_start_leaves_no_trace(monkeypatch):
     X, y, _ = table(1000)
     expected = lm.QuantileRegressor(alpha=0).fit(X, y).coef_
-    start = np.arange(1000) % 2, np.ones(7, bool), np.zeros(1000)
+    start = np.arange(1000) % 2, np.zeros(7, bool)
+    monkeypatch.setattr(programs, "_FEW_ROWS", 0)
     monkeypatch.setattr(programs, "_quantile_start", lambda *_: start)
     assert_allclose(lm.QuantileRegressor(alpha=0).fit(X, y).coef_, expected, atol=1e-9)
 

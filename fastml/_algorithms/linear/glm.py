@@ -19,6 +19,7 @@ from fastml._algorithms.linear.objectives import RowLoss
 from fastml._runtime.blas import single_threaded_blas
 
 _START_STEPS = 2000
+_LENT = 0.1
 
 
 @single_threaded_blas()
@@ -50,9 +51,9 @@ class _ScaledHuber(RowLoss):
         super().__init__(design, named_loss("huber", 2 * epsilon), y, weights, intercept)
         self.epsilon, self.least_scale, self.n_passes = epsilon, 0.0, 0
 
-    def best_scale(self, coef: np.ndarray) -> float:
+    def best_scale(self, residuals: np.ndarray) -> float:
         """Solve variance = mean(min(residual**2, epsilon**2 variance)) by Newton, from above."""
-        squares, total = self.residuals(coef) ** 2, self.weights.sum()
+        squares, total = residuals**2, self.weights.sum()
         weighted, limit = self.weights * squares, self.epsilon**2
         variance = weighted.sum() / total
         while variance > self.least_scale**2:
@@ -64,14 +65,23 @@ class _ScaledHuber(RowLoss):
         return max(float(variance) ** 0.5, self.least_scale)
 
     def evaluate(self, coef: np.ndarray) -> Point:
-        scale = self.best_scale(coef)
+        scale = self.best_scale(residuals := self.residuals(coef))
         self.loss = self.loss._replace(stiffness=2 / scale)
         self.constant, self.n_passes = scale * self.weights.sum(), self.n_passes + 1
-        return super().evaluate(coef)
+        value, gradient, (slopes, bends) = super().evaluate(coef)
+        return Point(value, gradient, (slopes, bends, residuals))
 
     def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
-        """Let iterations grow with the work done, as a fit close to a linear program needs much."""
-        found = super().curvature(point, l2, max(budget, self.n_passes))
+        """Return a curvature that also serves fits close to a linear program.
+
+        Those have fewer inliers than columns, so outliers lend some of the curvature that
+        reweighted least squares gives them. And their iterations grow with the work done.
+        """
+        slopes, bends, residuals = point.state
+        lent = np.divide(
+            _LENT * slopes, -residuals, out=np.zeros_like(slopes), where=residuals != 0
+        )
+        found = self.row_curvature(np.maximum(bends, lent), l2, max(budget, self.n_passes))
         steps = min(self.n_passes // 4, self.design.n_columns)
         return found if found.is_exact else found._replace(steps=max(found.steps, steps))
 
@@ -111,10 +121,11 @@ def fit_huber(
     # If most rows fit exactly, the best scale is zero and the loss has kinks: approach that slowly.
     for objective.least_scale in size * np.logspace(-2, -8, 7):
         found = minimise_smooth(objective, l2, coef, settings.tol, settings.max_iter - n_iter)
-        coef, n_iter, scale = found.coef, n_iter + found.n_iter, objective.best_scale(found.coef)
+        coef, n_iter, residuals = found.coef, n_iter + found.n_iter, found.point.state[2]
+        scale = objective.best_scale(residuals)
         is_sharp = scale * weights.sum() < settings.tol * found.point.value  # the floor's cost
         if not found.converged or scale > objective.least_scale or is_sharp:
             break
-    outliers = abs(objective.residuals(coef)) > epsilon * scale
+    outliers = abs(residuals) > epsilon * scale
     (coef,), (intercept,) = objective.unshifted(coef)
     return Fit(coef, intercept + middle, n_iter, found.converged), scale, outliers

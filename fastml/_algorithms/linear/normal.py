@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg.lapack import dgejsv, dpocon, dpotrf, dtrtri, dtrtrs
+from scipy.linalg.lapack import dgejsv, dlange, dpocon, dpotrf, dtrtri, dtrtrs
 
 from fastml._algorithms.linear.design import Design
 from fastml._algorithms.linear.inference import without_noise
@@ -76,7 +76,7 @@ class Root(NamedTuple):
 def trusted_cholesky(matrix: np.ndarray) -> np.ndarray | None:
     """Return the upper Cholesky factor of a matrix, unless that is badly conditioned."""
     factor, failed = dpotrf(matrix.T)
-    return None if failed or dpocon(factor, abs(matrix).sum(axis=0).max())[0] < TRUSTED else factor
+    return None if failed or dpocon(factor, dlange("1", matrix.T))[0] < TRUSTED else factor
 
 
 def jacobi_svd(rows: np.ndarray) -> tuple[Any, Any, Any]:

@@ -1,6 +1,6 @@
 """Regressions that are linear programs, which HiGHS solves on the rows and columns that matter.
 
-It gets the dual programs. They have a constraint for each column, whose multipliers are the answer.
+Most are solved as duals, which have a constraint for each column: the answer is its multiplier.
 """
 
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from fastml._runtime.pool import checkpoint
 
 _ROUNDING = 1e-9
 _FEW_ROWS = 1500  # which HiGHS solves sooner than a start is found
-_FEW_COLUMNS, _FIRST_ROWS = 64, 300
+_FIRST_ROWS, _FIRST_COLUMNS = 300, 64
 # Presolving takes longer than solving a program with few constraints or few variables.
 _OPTIONS = {"presolve": False, "dual_feasibility_tolerance": _ROUNDING}
 
@@ -92,52 +92,70 @@ def fit_quantile(
     """
     data, n_iter = _Standardised(X, y, weights, fit_intercept, alpha), 0
     slack = np.append(alpha * len(data.shares) / data.scales[:-1], 0)
-    groups, is_used, duals = _quantile_start(data, quantile, alpha)
-    excess = abs(duals @ data.rows) - slack
+    if len(data.shares) > _FEW_ROWS:
+        groups, is_used = _quantile_start(data, quantile, alpha, slack)
+    else:  # each row by itself, and each column that any duals could make pull hard enough
+        groups = np.arange(len(data.shares))
+        is_used = max(quantile, 1 - quantile) * data.shares @ abs(data.rows) > slack
+    is_used[-1] = True
     while True:
-        masses, is_near = np.bincount(groups, data.shares), ~is_used & (excess > -0.2 * slack)
-        room = min(is_near.sum(), max(is_used.sum(), 2 * len(masses)))
-        is_used[_greatest(np.where(is_near, excess * data.scales, -np.inf), room)] = True
-        is_used |= is_used.mean() > 0.5 or len(is_used) <= _FEW_COLUMNS  # to save a round
-        rows, within = (
-            data.rows if is_used.all() else data.rows[:, is_used],
-            data.shares / masses[groups],
-        )
+        masses = np.bincount(groups, data.shares)
+        rows = data.rows if is_used.all() else data.rows[:, is_used]
+        within = data.shares / masses[groups]
         means = sparse.csc_array((within, groups, np.arange(len(groups) + 1))).tocsr()
-        slacks = sparse.eye_array(rows.shape[1], format="csr")
-        bounds = np.outer(masses, [quantile - 1, quantile]), np.outer(slack[is_used], [-1, 1])
-        result = _maximise(
-            np.append(means @ data.targets, np.zeros(rows.shape[1])),
-            sparse.vstack([sparse.csr_array(means @ rows), slacks]),
-            np.zeros(rows.shape[1]),
-            np.vstack(bounds),
-            dict(options),
-        )
-        residuals, n_iter = data.targets + rows @ result.eqlin.marginals, n_iter + result.nit
-        excess = abs(result.x[groups] * within @ data.rows) - slack
+        program = sparse.csr_array(means @ rows), means @ data.targets, masses, slack[is_used]
+        coef, duals, result = _solve_quantile(*program, quantile, dict(options))
+        residuals, n_iter = data.targets - rows @ coef, n_iter + result.nit
+        excess = abs(duals[groups] * within @ data.rows) - slack
         is_above, is_below = residuals > _ROUNDING, residuals < -_ROUNDING
         is_mixed = (np.bincount(groups, is_above) > 0) & (np.bincount(groups, is_below) > 0)
         if not result.success or not (is_mixed.any() or (excess[~is_used] > 1e-7).any()):
             parameters = np.zeros(len(slack))
-            parameters[is_used] = -result.eqlin.marginals
+            parameters[is_used] = coef
             return data.fit(parameters, n_iter, result.success)
+        _admit(is_used, excess, slack)
         if is_mixed.any():
             gaps = np.where(is_mixed[groups], abs(residuals), np.inf)
             groups = _regrouped(2 * groups + (is_above & is_mixed[groups]), gaps, len(masses) // 2)
 
 
-def _quantile_start(data: _Standardised, quantile: float, alpha: float) -> tuple[Any, Any, Any]:
-    """Return each row's group, the mask of the columns that must be tried, and guessed duals."""
+def _solve_quantile(
+    rows: Any, targets: Any, masses: Any, slack: Any, quantile: float, options: Any
+) -> tuple[np.ndarray, np.ndarray, Any]:
+    """Return the coefficients and the rows' duals, from the program with fewer constraints."""
+    (n, d), limits = rows.shape, np.outer(masses, [quantile - 1, quantile])
+    if d <= n:
+        columns = sparse.vstack([rows, sparse.eye_array(d, format="csr")])
+        bounds = np.vstack([limits, np.outer(slack, [-1, 1])])
+        result = _maximise(np.append(targets, np.zeros(d)), columns, np.zeros(d), bounds, options)
+        return -result.eqlin.marginals, result.x[:n], result
+    # Coefficients and residuals are each the difference of two positive parts.
+    parts = sparse.hstack([rows, sparse.eye_array(n, format="csr")]).T
+    costs = np.concatenate([slack, limits[:, 1], slack, -limits[:, 0]])
+    result = _maximise(-costs, sparse.vstack([parts, -parts]), targets, (0, None), options)
+    return result.x[:d] - result.x[d + n :][:d], result.eqlin.marginals, result
+
+
+def _quantile_start(
+    data: _Standardised, quantile: float, alpha: float, slack: Any
+) -> tuple[Any, Any]:
+    """Return each row's group and the mask of the columns to try, from an approximate fit."""
     n, d = data.design.n_rows, data.design.n_columns
-    if n <= _FEW_ROWS:
-        return np.arange(n), np.arange(d + 1) == d, data.shares * (quantile - (data.targets < 0))
     # A far outlier pulls no harder than a near one, but would swamp the tolerance.
     targets, loss = data.targets.clip(-1e3, 1e3), pinball_loss(quantile)
     objective = RowLoss(data.design, loss, targets, data.shares, data.fit_intercept)
     found = minimise_kinked(objective, penalty_on(d, alpha * n, 0), np.zeros(d + 1), 1e-3, 50)
     residuals, is_used = objective.residuals(found.coef), np.append(found.coef[:-1] != 0, True)
     groups = _regrouped(1 * (residuals > 0), abs(residuals), 3 * is_used.sum() + 100)
-    return groups, is_used, -found.point.state[0]
+    _admit(is_used, abs(found.point.state[0] @ data.rows) - slack, slack)
+    return groups, is_used
+
+
+def _admit(is_used: np.ndarray, excess: np.ndarray, slack: np.ndarray) -> None:
+    """Mark the columns whose pull nearly exceeds their penalty, at most doubling those in use."""
+    is_near = ~is_used & (excess > -0.2 * slack)
+    room = min(is_near.sum(), max(is_used.sum(), _FIRST_COLUMNS))
+    is_used[_greatest(np.where(is_near, excess, -np.inf), room)] = True
 
 
 def _regrouped(groups: np.ndarray, gaps: np.ndarray, count: int) -> np.ndarray:

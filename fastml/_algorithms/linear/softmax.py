@@ -57,9 +57,11 @@ class Softmax(LinearObjective):
 
     def full_hessian_steps(self) -> float:
         """Return how many steps cost as much as the Hessian of all classes."""
-        k, design = self.n_outputs, self.design
-        pair_row_ns = gram_row_ns(design) + 30_000 / design.n_rows
-        return self.steps_for(k * (k + 1) / 2 * pair_row_ns, k * (design.n_columns + 1))
+        k, size = self.n_outputs, self.design.n_columns + 1
+        return self.steps_for(k * (k + 1) / 2 * self._gram_row_ns(), k * size)
+
+    def _gram_row_ns(self) -> float:
+        return gram_row_ns(self.design) + 30_000 / self.design.n_rows  # with Python's share
 
     def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
         """Return the Hessian, or each class's own, or one for all, as `budget` steps allow."""
@@ -67,7 +69,7 @@ class Softmax(LinearObjective):
         if (steps := self.full_hessian_steps()) <= budget:
             hessian = self.hessian(point, design, np.arange(l2.size), 0.0)
             return Curvature(balanced(cholesky_solver(hessian, l2), k), int(steps), True)
-        if (steps := self.steps_for(k * gram_row_ns(design), design.n_columns + 1, k)) <= budget:
+        if (steps := self.steps_for(k * self._gram_row_ns(), design.n_columns + 1, k)) <= budget:
             solve = self._classwise_solver(chances, l2[::k])
         else:
             solve, steps, _ = self.row_curvature(self.bends(point), l2, budget)

@@ -14,23 +14,26 @@ def row_products(
 ) -> np.ndarray:
     """Return R diag(factors) R', for the rows R less their mean and times their weights' roots."""
     if design.is_sparse:
-        products, pull = (
-            gram(Design(design.as_scipy().T.tocsr()), factors)[:-1, :-1],
-            mean * factors,
-        )
+        products = gram(Design(design.as_scipy().T.tocsr()), factors)[:-1, :-1]
+        pull = mean * factors
         shifts = design.times(pull) - mean @ pull / 2
-        products = products - shifts - shifts[:, None]
+        products -= shifts
+        products -= shifts[:, None]
     else:
         columns = np.subtract(design.dense_block(0, design.n_rows).T, mean[:, None], order="C")
         products = gram(Design(columns), factors)[:-1, :-1]
     roots = np.sqrt(weights)
-    return products * roots * roots[:, None]
+    products *= roots
+    products *= roots[:, None]
+    return products
 
 
 def with_null_filled(products: np.ndarray, weights: np.ndarray, value: float) -> np.ndarray:
     """Give an eigenvalue to the direction that centring leaves null. No target has a part in it."""
     unit = np.sqrt(weights / weights.sum())
-    return products + np.outer(unit * value, unit)
+    filled = np.outer(unit * value, unit)
+    filled += products
+    return filled
 
 
 def combined_rows(design: Design, mean: np.ndarray, factors: np.ndarray) -> np.ndarray:
