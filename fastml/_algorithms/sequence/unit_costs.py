@@ -21,6 +21,7 @@ from fastml._runtime.pool import block_size, checkpoint, per_thread, run_blocks,
 _FIRST_SLACK = 256
 _STEP_NS = 6  # to move one vector by one column
 _PAIR_NS = 5000  # to start a pair from Python
+_UNPLANNED_NS = 200_000  # less work than this is not worth planning
 _MOST_MASK_BYTES = 1 << 26
 _MOST_PANEL_NS = 2e8  # for one row, since Ctrl-C waits for that
 _ROWS_PER_MASKS = 128  # enough to pay for setting a panel's masks
@@ -66,9 +67,16 @@ def compare_all(
     A: Coded, B: Coded, substitution: int, counts_common: bool, out: np.ndarray
 ) -> None:
     """Write `unit_distance`, or `common_length`, for each sequence of A with each of B."""
-    a_lengths, b_lengths = np.diff(A.offsets), np.diff(B.offsets)
+    b_lengths = B.offsets[1:] - B.offsets[:-1]
     words = (b_lengths + (PANEL_BITS - 1)) // PANEL_BITS
     columns = words.argsort(kind="stable")
+    height = int(words[columns[-1]])
+    n_steps = (len(A.codes) + len(out) + B.n_codes) * (len(columns) // PANEL + 1) * (height + 1)
+    if n_steps * _STEP_NS < _UNPLANNED_NS:
+        arguments = substitution, counts_common, False, *_scratch(B.n_codes, height), out
+        compare_panels(A, 0, len(out), B, columns, *arguments)
+        return
+    a_lengths = np.diff(A.offsets)
     firsts = np.arange(0, len(columns), PANEL)
     heights = np.maximum.reduceat(words[columns], firsts)
 
@@ -118,14 +126,7 @@ def _by_panels(
     n_tasks = -(-total_ns // block_size(total_ns, 1))
     n_across = min(len(heights), math.ceil(n_tasks / math.ceil(len(out) / _ROWS_PER_MASKS)))
     tasks = list(product(_runs(row_steps, -(-n_tasks // n_across)), _runs(panel_ns, n_across)))
-    size = max(int(heights[-1]), 1) * PANEL
-
-    def new_scratch() -> tuple[np.ndarray, np.ndarray]:
-        masks = aligned_empty(((B.n_codes + 1) * size,), np.uint32)
-        masks.fill(0)
-        return masks, aligned_empty((2 * size,), np.uint32)
-
-    scratch = per_thread(new_scratch)
+    scratch = per_thread(partial(_scratch, B.n_codes, int(heights[-1])))
 
     def compare(number: int) -> None:
         rows, (first, stop) = tasks[number]
@@ -133,6 +134,14 @@ def _by_panels(
         compare_panels(A, *rows, B, own, substitution, counts_common, is_half, *scratch(), out)
 
     run_tasks(compare, len(tasks), total_ns=total_ns)
+
+
+def _scratch(n_codes: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the masks and the state for panels of at most `height` words."""
+    size = max(height, 1) * PANEL
+    both = aligned_empty(((n_codes + 3) * size,), np.uint32)
+    both.fill(0)
+    return both[2 * size :], both[: 2 * size]
 
 
 def _runs(costs: np.ndarray, n_runs: int) -> list[tuple[int, int]]:

@@ -110,7 +110,7 @@ def compare_panels(
 
     `columns` comes in order of the words needed. With `is_half`, A is B, and a pair is left to the
     panel of its later member. `masks` is zeros, before and after, with a vector for each word of
-    each code and of one more. `state` is scratch, with two for each word and one more.
+    each code and of one more. `state` is scratch, with two for each word, and never empty.
     """
     zero = simd.splat(np.uint32(0), PANEL)
     for first in range(0, columns.size, PANEL):
