@@ -4,6 +4,7 @@ scikit-learn's checks take longer than a small fit, so plain numbers are checked
 Everything else, and all that fails, goes to scikit-learn, which words the error.
 """
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -175,11 +176,16 @@ class _Wanted:
         return X if not self.scan or _is_finite(X.ravel("K"), self.allow_nan) else None
 
     def _csr(self, X: Any) -> Any:
-        if X.format != "csr" or X.ndim != 2 or X.dtype not in self.dtypes:
+        is_whole = X.dtype.kind in "biu"
+        if X.format != "csr" or X.ndim != 2 or not (X.dtype in self.dtypes or is_whole):
             return None
         if X.shape[0] < self.min_rows or X.shape[1] == 0:
             return None
-        X = self.normalised(_screened(X, self.name))
+        X = _screened(X, self.name)
+        if X.dtype not in self.dtypes:  # such as word counts, which SciPy's astype would also sort
+            X = copy.copy(X)
+            X.data = X.data.astype(self.dtypes[0])
+        X = self.normalised(X)
         return X if not self.scan or _is_finite(X.data, self.allow_nan) else None
 
 
