@@ -165,3 +165,11 @@ def test_nested_lists_of_indicators_are_not_taken_for_the_items_0_and_1():
     with pytest.raises(ValueError, match="table of 1 and 0"):
         frequent_itemsets([[1, 0, 1], [0, 1, 1]])
     assert len(frequent_itemsets([[0, 1], [1, 0]])) == 3
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("n_items", [1, 32, 33])
+def test_a_table_of_any_width_and_layout_equals_its_lists(order, n_items):
+    table = np.asarray(np.random.default_rng(0).random((60, n_items)) < 0.2, order=order)
+    lists = [np.flatnonzero(row).tolist() for row in table]
+    assert list(frequent_itemsets(table, 3)) == list(frequent_itemsets(lists, 3))
