@@ -19,8 +19,17 @@ NAIVE = {
 SAMPLE = {"sample": lambda model, table: model.sample(len(table.y))}
 WIDE = {"columns": (10, 200)}
 TEXT = WIDE | {"forms": ("float64", "sparse"), "content": counts}
+WORDS = {"columns": (200,), "forms": ("sparse",), "classes": 5}
+GENES = {"columns": (5000,), "large": 2000, "model_rows": 300}  # 100,000 rows would take 4 GB
 LOSS = 1 + np.arange(25.0).reshape(5, 5) % 3 - np.eye(5)
 N_REFITS = 5
+
+
+def word_counts(X):
+    """As CountVectorizer gives them: integers, with the columns of a row in no order."""
+    shuffled = X[:, np.random.default_rng(0).permutation(X.shape[1])]
+    shuffled.data = 1 + shuffled.data.astype(np.int64)
+    return shuffled
 
 
 def mixture(setting="", n_components=4, covariance_type="full", init_params="kmeans", **options):
@@ -47,6 +56,9 @@ def bagged(kind, table, **params):
 SUBJECTS = [
     estimator("naive_bayes.GaussianNB", more=NAIVE),
     estimator("naive_bayes.GaussianNB", "weights, 50 classes", weighted=True, classes=50),
+    estimator("naive_bayes.GaussianNB", "very wide", **GENES),
+    estimator("naive_bayes.MultinomialNB", "words", content=word_counts, **WORDS),
+    estimator("naive_bayes.BernoulliNB", "words", content=word_counts, **WORDS),
     estimator("naive_bayes.MultinomialNB", content=counts, more=NAIVE),
     estimator(
         "naive_bayes.MultinomialNB", "weights, 50 classes", weighted=True, classes=50, **TEXT
@@ -77,6 +89,7 @@ SUBJECTS = [
     mixture(columns=(10, 100), more=SAMPLE),
     mixture("tied", 8, "tied", **WIDE),
     mixture("diag", 8, "diag", forms=("float64", "float32"), **WIDE),
+    mixture("diag, very wide", 2, "diag", **GENES),
     mixture("spherical", 8, "spherical", **WIDE),
     mixture("one component", 1, **WIDE),
     mixture("50 components", 50, init_params="k-means++"),
