@@ -69,6 +69,8 @@ def in_safe_units(metric: Metric, X: Any) -> Metric:
     if metric.name in ("cosine", "precomputed") or not metric.is_reduced:
         return metric
     X = X if metric.scales is None else scaled(X, metric.scales)
+    if _is_plain(X):
+        return metric
     gaps, safe = _sample_gaps(X), _SAFE_EXPONENT / metric.p
     if (typical := math.frexp(gaps[len(gaps) // 2])[1]) > safe:
         exponent = typical - int(safe)
@@ -92,13 +94,20 @@ def in_safe_units(metric: Metric, X: Any) -> Metric:
     return metric._replace(periods=periods, scales=scales / unit, unit=unit)
 
 
+def _is_plain(X: Any) -> bool:
+    """Return whether a glance shows that X needs no rescaling. A sample would slow small fits."""
+    if not isinstance(X, np.ndarray):
+        return not np.count_nonzero(abs(np.frexp(X.data[:_SAMPLE_VALUES])[1]) > _PLAIN_EXPONENT)
+    values = X[:: len(X) // _SAMPLE_SIZE + 1].ravel()
+    is_spread = abs(X.item(0, -1) - X.item(-1, -1)) > 2.0**-_PLAIN_EXPONENT
+    return is_spread and bool(np.vdot(values, values) < 4.0**_PLAIN_EXPONENT)
+
+
 def _sample_gaps(X: Any) -> list[float]:
     """Return about how far some rows lie from each other, or else from zero, in rising order."""
     if isinstance(X, np.ndarray):
         rows = X[:: len(X) // _SAMPLE_SIZE + 1]
     else:
-        if not np.count_nonzero(abs(np.frexp(X.data[:_SAMPLE_VALUES])[1]) > _PLAIN_EXPONENT):
-            return [1.0]  # slicing a sparse matrix is slow
         filled = np.flatnonzero(np.diff(X.indptr))
         rows = X[filled[:: len(filled) // _SAMPLE_SIZE + 1]]
         rows = rows[:, np.unique(rows.indices)].toarray()

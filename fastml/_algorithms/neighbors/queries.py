@@ -165,7 +165,7 @@ def _must_scan(index: Index, queries: Any) -> bool:
     """Return whether packets of queries cannot serve, or would be wasteful."""
     if index.columns is not None or index.metric.name == "precomputed":
         return True
-    if sparse.issparse(queries):
+    if queries is not None and not isinstance(queries, np.ndarray):
         return True
     if index.rows is not None or index.points.size < _SMALL_SCAN:
         return False
