@@ -132,6 +132,7 @@ def _solve_quantile(
     # Coefficients and residuals are each the difference of two positive parts.
     parts = sparse.hstack([rows, sparse.eye_array(n, format="csr")]).T
     costs = np.concatenate([slack, limits[:, 1], slack, -limits[:, 0]])
+    options = {"presolve": True} | options  # it drops the many columns that others dominate
     result = _maximise(-costs, sparse.vstack([parts, -parts]), targets, (0, None), options)
     return result.x[:d] - result.x[d + n :][:d], result.eqlin.marginals, result
 
