@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._algorithms.linear.fits import Settings
-from fastml._algorithms.linear.ordered import concordance, fit_ordinal, fit_ranker
+from fastml._algorithms.linear.ordinal import fit_ordinal
+from fastml._algorithms.linear.ranking import concordance, fit_ranker
 from fastml._algorithms.linear.scores import grade_chances
 from fastml._protocol.ecosystem import ClassifierMixin, ConvergenceWarning, Tags
 from fastml._protocol.estimator import fitted, fitting, warn
@@ -16,6 +17,7 @@ from fastml._protocol.targets import Labels, check_labels, check_targets, check_
 from fastml._runtime.progress import progress_bar
 from fastml.linear_model._base import LinearModel, require_two_classes, warn_if_short
 
+_SEPARATED = 1e-8  # the mean loss below which nothing is out of order
 _SHARED_RULES = {
     "C": real(0, ends="(]"),
     "tol": real(0),
@@ -24,8 +26,8 @@ _SHARED_RULES = {
 }
 
 
-def _warn_of(model: Any, converged: Any, is_separable: bool) -> None:
-    if is_separable and np.isinf(model.C):
+def _warn_of(model: Any, converged: Any, mean_loss: float) -> None:
+    if mean_loss < _SEPARATED and np.isinf(model.C):
         warn(
             "The rows are separable: one score puts them all in order, so without a penalty the "
             "coefficients grow without bound. Use a finite C.",
@@ -107,8 +109,8 @@ class OrdinalRegression(ClassifierMixin, LinearModel):
         ranks = self._ranks(y, labels)
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
             settings = Settings(True, self.tol, self.max_iter, None, advance)
-            fit, is_separable = fit_ordinal(X, ranks[labels.codes], weights, 1 / self.C, settings)
-        _warn_of(self, fit.converged, is_separable)
+            fit, mean_loss = fit_ordinal(X, ranks[labels.codes], weights, 1 / self.C, settings)
+        _warn_of(self, fit.converged, mean_loss)
         self.classes_, self.order_ = labels.classes, labels.classes[np.argsort(ranks)]
         self.coef_, self.thresholds_, self.n_iter_ = fit[:3]
         return self
@@ -207,8 +209,8 @@ class PairwiseRanker(LinearModel):
             X, ranking = X[rows], (1.0 - places % 2, places // 2, weights[rows])
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
             settings = Settings(False, self.tol, self.max_iter, None, advance)
-            fit, is_separable = fit_ranker(X, *ranking, 1 / self.C, settings)
-        _warn_of(self, fit.converged, is_separable)
+            fit, mean_loss = fit_ranker(X, *ranking, 1 / self.C, settings)
+        _warn_of(self, fit.converged, mean_loss)
         self.coef_, self.n_iter_ = fit.coef, fit.n_iter
         return self
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from fastml._algorithms.linear.fits import Settings
-from fastml._algorithms.linear.glm import fit_poisson
+from fastml._algorithms.linear.poisson import fit_poisson
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.parameters import BOOLEAN, POSITIVE, VERBOSE, integer, one_of, real

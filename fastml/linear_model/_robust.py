@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Self
 
 from fastml._algorithms.linear.fits import Settings
-from fastml._algorithms.linear.glm import fit_huber
+from fastml._algorithms.linear.huber import fit_huber
 from fastml._algorithms.linear.programs import fit_chebyshev, fit_quantile
 from fastml._protocol.estimator import fitting, warn_not_converged
 from fastml._protocol.parameters import BOOLEAN, NONE, instance, integer, one_of, real

@@ -3,9 +3,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.special import log_expit, log_softmax
+from scipy.special import expit, log_expit, log_softmax
 
-from fastml.linear_model import LinearRegression, LogisticRegression, SGDClassifier
+from fastml.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    OrdinalRegression,
+    SGDClassifier,
+)
 
 
 def unsorted(X):
@@ -70,3 +75,11 @@ def test_a_value_that_is_not_finite_is_named_even_if_its_coefficient_is_zero(
 def test_a_score_that_overflows_is_named():
     with pytest.raises(ValueError, match="overflows"):
         LinearRegression().fit([[0], [1]], [0, 10]).predict([[1e308]])
+
+
+@pytest.mark.parametrize("n_rows", [1, 4000, 30_000])
+def test_grades_take_the_differences_of_sigmoids_in_the_order_of_the_classes(n_rows):
+    model = OrdinalRegression(order=[2, 0, 4, 1, 3]).fit(np.c_[:10.0], [2, 0, 4, 1, 3] * 2)
+    X = np.linspace(-40, 40, n_rows)[:, None]
+    below = expit(np.r_[-np.inf, model.thresholds_, np.inf] - X * model.coef_)
+    assert_allclose(model.predict_proba(X)[:, model.order_], np.diff(below), atol=1e-15)

@@ -16,12 +16,7 @@ from fastml._algorithms.linear.design import (
 from fastml._algorithms.linear.fits import Fit, LeastSquares, Settings
 from fastml._algorithms.linear.inference import Inference, spreads, with_intercept
 from fastml._algorithms.linear.losses import Penalty, named_loss
-from fastml._algorithms.linear.normal import (
-    Normal,
-    Root,
-    normal_of,
-    normal_root,
-)
+from fastml._algorithms.linear.normal import Normal, Root, normal_of, normal_root
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.quadratic import GramDescent
 from fastml._algorithms.linear.wide import solve_wide
@@ -74,8 +69,7 @@ def stacked(fits: list[LeastSquares]) -> LeastSquares:
 
 def solve_normal(normal: Normal, l2: Any, data: Any, n_rows: int, intercept: bool) -> LeastSquares:
     """Solve directly. `data` is as for `normal_root`, and is read only if digits have cancelled."""
-    squares = (normal.xx.diagonal() + l2) / normal.weight + normal.x_mean**2
-    refuse_underflow((squares < LEAST_VARIANCE) & ((squares > 0) | (normal.x_mean != 0)))
+    _refuse_underflow(normal, l2)
     root = normal_root(normal, l2, data)
     coef = root.shortest_solution()
     fit = Fit(coef.T.copy(), normal.y_mean - normal.x_mean @ coef, 1, True)
@@ -85,6 +79,11 @@ def solve_normal(normal: Normal, l2: Any, data: Any, n_rows: int, intercept: boo
     singular[: len(root.matrix)] = np.linalg.svdvals(root.matrix)[: len(singular)]
     inference = _inference(normal, root, fit, data, intercept)
     return LeastSquares(fit, "cholesky", singular, len(root.matrix), inference)
+
+
+def _refuse_underflow(normal: Normal, l2: Any) -> None:
+    squares = (normal.xx.diagonal() + l2) / normal.weight + normal.x_mean**2
+    refuse_underflow((squares < LEAST_VARIANCE) & ((squares > 0) | (normal.x_mean != 0)))
 
 
 def _inference(
@@ -107,6 +106,7 @@ def _inference(
 
 def solve_non_negative(normal: Normal, l2: np.ndarray, max_iter: int) -> Fit:
     """Return the best coefficients that are not negative."""
+    _refuse_underflow(normal, l2)
     coefs, slopes = np.zeros(normal.xy.shape[::-1]), -normal.xy.T.copy()
     sweeps, is_done = GramDescent(normal.xx + np.diag(l2)).improve(
         np.zeros(len(l2)), True, slopes, coefs, 1e-22 * normal.yy, max_iter

@@ -131,7 +131,7 @@ def _score_blocks(
             rows = slice(first, min(first + size, stop))
             scores = np.empty((rows.stop - first, width)) if kept is None else kept[rows]
             if is_tiny:
-                np.add(np.einsum("ij,kj->ik", X, coef), intercept, out=scores)
+                np.add(np.einsum("ij,kj->ik", X[rows], coef), intercept, out=scores)
             else:
                 multiply_rows(X, first, rows.stop, columns, scores, bias)
             if np.count_nonzero(np.isfinite(scores[:, 0])) < len(scores):
@@ -140,7 +140,5 @@ def _score_blocks(
                 finish(rows, scores)
 
     # An underestimate, since blocks that go back to Python often should be long.
-    value_ns = (0.1 + width / 150) * (1 if is_dense else 3)
-    run_blocks(
-        score, n_rows, 2 + (width + n_derived) / (2 if finish else 8) + n_values / n_rows * value_ns
-    )
+    product_ns = n_values / n_rows * (0.1 + width / 150) * (1 if is_dense else 3)
+    run_blocks(score, n_rows, 2 + product_ns + (width + n_derived) / (2 if finish else 8))

@@ -1,9 +1,8 @@
-"""Regression with smooth losses other than the square: Poisson's, and Huber's with its scale."""
+"""Huber's regression, whose scale is fitted with the coefficients."""
 
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
 from fastml._algorithms.linear.conjugate import conjugate_gradients
 from fastml._algorithms.linear.design import (
@@ -20,26 +19,6 @@ from fastml._runtime.blas import single_threaded_blas
 
 _START_STEPS = 2000
 _LENT = 0.1
-
-
-@single_threaded_blas()
-def fit_poisson(
-    X: Any, y: np.ndarray, weights: np.ndarray, alpha: float, settings: Settings
-) -> Fit:
-    """Minimise half the mean Poisson deviance plus alpha |coef|**2 / 2."""
-    design, total = centred_design(X, weights, settings.fit_intercept).compressed(), weights.sum()
-    refuse_tiny_columns(design, weights, alpha)
-    saturated = xlogy(y, y) - y
-    # The last term keeps the value, which tolerances are relative to, above its rounding error.
-    constant = weights @ (saturated + 1e-4 * (abs(saturated) + y))
-    objective = RowLoss(
-        design, named_loss("poisson"), y, weights, settings.fit_intercept, constant=constant
-    )
-    start = objective.start(settings.start, np.log(weights @ y / total))
-    l2 = penalty_on(design.n_columns, 0, alpha * total).l2
-    found = minimise_smooth(objective, l2, start, settings.tol, settings.max_iter, settings.advance)
-    (coef,), (intercept,) = objective.unshifted(found.coef)
-    return Fit(coef, intercept, found.n_iter, found.converged)
 
 
 class _ScaledHuber(RowLoss):
