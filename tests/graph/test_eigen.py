@@ -25,6 +25,8 @@ GRAPHS = {
     "barbell": naive.cliques([120, *[1] * 400, 130], [1] * 401),
     "caves": naive.cliques([20] * 30, [0.01] * 29),
     "expander": naive.expander(700),
+    "communities": sparse.block_diag([naive.expander(250)] * 4, "csr")
+    + naive.joined([0, 250, 500], [251, 501, 751], [1, 2, 3], 1000),
     "power law": naive.power_law(700, 3),
     "tree": naive.power_law(700, 1),
     "plane": naive.neighbours(700, 2),

@@ -188,6 +188,13 @@ def test_eigenpairs_hold_past_the_rank_and_far_from_zero(form, name, few_rows, m
     assert_allclose(model.transform(form(X)), vectors * np.sqrt(values), atol=1e-9)
 
 
+def test_hundreds_of_components_transform_the_rows_to_their_scores():
+    X, model = counts(260)[0], KernelPCA(kernel="rbf", gamma=30)
+    scores = model.fit_transform(X)
+    assert scores.shape[1] > 200
+    assert_allclose(model.transform(X), scores, atol=1e-8)
+
+
 def test_pca_says_what_it_cannot_do(monkeypatch):
     monkeypatch.setattr(components, "_FEW_ROWS", 0)
     X = counts(300)[0]

@@ -84,14 +84,17 @@ RBF = {"large": 2_000, "model_rows": 1_000, "power": 2, "methods": ("predict_pro
 KNN = {"params": {"kernel": "knn"}, "large": 30_000, "power": 1.5}  # a search in 10 dimensions
 
 SUBJECTS = [
-    *(
-        subject
-        for make in (graphs.neighbours, graphs.social)
-        for subject in (
-            on_graph("graph.fiedler_vector", make, lambda f, *graph: f(*graph), scipy_fiedler),
-            on_graph("graph.pagerank", make, lambda f, A, _: f(A), power_iteration),
-        )
+    on_graph("graph.fiedler_vector", graphs.neighbours, lambda f, *graph: f(*graph), scipy_fiedler),
+    # Its communities' eigenvalues crowd as 1 / sqrt(rows), and steps go as the root of that.
+    on_graph(
+        "graph.fiedler_vector",
+        graphs.social,
+        lambda f, *graph: f(*graph),
+        scipy_fiedler,
+        power=1.25,
     ),
+    on_graph("graph.pagerank", graphs.neighbours, lambda f, A, _: f(A), power_iteration),
+    on_graph("graph.pagerank", graphs.social, lambda f, A, _: f(A), power_iteration),
     on_graph(
         "graph.sweep_cut",
         graphs.social,

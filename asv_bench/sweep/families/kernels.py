@@ -166,6 +166,7 @@ SUBJECTS = [
         peer=KNeighborsClassifier,
         methods=("predict",),
         large=10_000,
+        model_rows=1_000,
     ),
     square(
         "kernel_methods.KernelNeighborsClassifier",

@@ -14,9 +14,11 @@ from fastml._algorithms.gram.function import Kernel
 from fastml._algorithms.gram.sparse import SparseGram, direct_sparse_values, is_mostly_zero
 from fastml._algorithms.gram.stored import StoredGram, count_rows
 from fastml._algorithms.gram.tabulated import tabulate
+from fastml._algorithms.latent.products import product
 from fastml._runtime.memory import memory_limit
 
 _FEW_ROWS = 3
+_MANY_OUTPUTS = 200  # from here on, the product outweighs the kernel, and has a better routine
 _BATCH_CELLS = 1 << 22
 _COSTLY_ENTRY_NS = 0.8  # several times that of reading a stored value
 
@@ -75,6 +77,10 @@ def expand(kernel: Kernel, X: Any, Y: Any, coefficients: np.ndarray) -> np.ndarr
     weights = np.ascontiguousarray(coefficients.T, np.float64)
     if len(weights) == 0:
         return np.zeros((count_rows(X), *coefficients.shape[1:]))
+    if coefficients.ndim == 2 and len(weights) > _MANY_OUTPUTS and count_rows(X) > _FEW_ROWS:
+        return in_batches(
+            X, len(coefficients), lambda A: product(gram(kernel, A, Y).matrix(), weights.T)
+        )
     cells = 1 if kernel.is_compiled() else len(coefficients)
     return np.ascontiguousarray(
         in_batches(X, cells, lambda A: gram(kernel, A, Y).product(weights).T)
