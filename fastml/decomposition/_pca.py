@@ -160,7 +160,7 @@ class PCA(FactorModel):
     def _matrix(self, along: np.ndarray, across: float) -> np.ndarray:
         axes = self._components().T
         matrix = project(axes * (along - across), axes)
-        matrix.flat[:: len(matrix) + 1] += across
+        matrix.ravel()[:: len(matrix) + 1] += across
         return matrix
 
     @fitted

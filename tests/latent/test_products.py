@@ -24,3 +24,10 @@ def test_products_equal_numpys(shape, dtype, orders):
 @pytest.mark.parametrize("shape", [(3, 5), (131, 700)])
 def test_row_products_equal_numpys(shape):
     assert_array_equal(row_products(whole(*shape)), whole(*shape) @ whole(*shape).T)
+
+
+@pytest.mark.parametrize("distance", [0, 1e6])
+def test_a_projection_keeps_the_digits_of_distant_rows(distance):
+    X, axes = whole(3000, 40, dtype=np.float32), whole(3, 40, dtype=np.float32)
+    mean = np.full(40, 4 + distance, np.float32)
+    assert_array_equal(project(X + np.float32(distance), axes, mean), (X - 4) @ axes.T)

@@ -45,7 +45,7 @@ def leading_eigenpairs(matrix: np.ndarray, k: int, tol: float) -> Pairs:
         return product(matrix, rows.T.astype(matrix.dtype)).T.astype(np.float64, copy=False)
 
     n = len(matrix)
-    if k and n > 8 * k + (300 if tol < 1e-4 else 100):
+    if k and n > 8 * k + (300 if tol < 1e-4 else 200):
         width = 16 if n > 1000 else 8  # a matrix beyond the cache is best read seldom
         if found := lanczos(apply, np.empty((0, n)), k, width=width, tol=tol):
             return found.values, found.rows
@@ -88,10 +88,10 @@ def lanczos(
                 continue
         if converged or is_last:
             return Search(values, space.combine(mixing), converged)
-        # A test is costly, and a step seldom gains more than a digit and a half.
+        # A step seldom gains more than a digit and a half, and a test costs the size's cube.
         digits = np.log10(max((residuals / np.maximum(allowed, 1e-300)).max(), 1))
-        wait = max(width * min(digits // 1.5, 8), space.size * min(digits, 6) / 25)
-        next_test = space.size + wait
+        share = min(0.1 + digits / 15, 0.4) * min(space.size / 200, 1)
+        next_test = space.size + max(width * min(digits // 1.5, 8), share * space.size)
     return None
 
 

@@ -1,7 +1,8 @@
 """Matrix products on our pool, in the factors' own precision. Hold BLAS to one thread."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -11,13 +12,17 @@ from fastml._algorithms.linear.scores import linear_scores
 from fastml._kernels.common.product import TILE_BYTES, empty_panel
 from fastml._kernels.latent import thin
 from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.pool import checkpoint, run_blocks, run_tasks
+from fastml._runtime.pool import checkpoint, run_tasks
 
+T = TypeVar("T")
+
+_TASK_NS = 100_000
 _SMALL = 1 << 17  # multiplications, for which BLAS starts no thread
 _LARGE = 1 << 21  # multiplications, from which the tile earns back its set-up
 _CACHED = 1 << 17  # elements
 _BLOCK_ROWS, _SINGLE_BLOCKS = 128, 32
 _STRIP = 64
+_SAMPLED_ROWS = 16
 
 
 def product(A: Any, B: np.ndarray) -> np.ndarray:
@@ -33,20 +38,29 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
         return multiply(A[:, start:stop], B[start:stop], np.empty((n_rows, n_columns), dtype))
 
     if depth >= max(n_rows, n_columns) and n_rows * n_columns <= 2 * _CACHED:
-        return add_up(run_blocks(part, depth, total_ns / depth, multiple_of=512))
+        return add_up(_in_blocks(part, depth, total_ns, 200))
     out = np.empty((n_rows, n_columns), dtype)
     if n_rows >= min(n_columns, 2 * depth):
         task, length = lambda a, b: multiply(A[a:b], B, out[a:b]), n_rows
     else:
         task, length = lambda a, b: multiply(A, B[:, a:b], out[:, a:b]), n_columns
-    run_blocks(task, length, total_ns / length, multiple_of=_band(depth) // 2)
+    _in_blocks(task, length, total_ns, 96)
     return out
 
 
 def _guess_ns(A: np.ndarray, B: np.ndarray) -> float:
-    """Underestimate a product's time: each call copies a factor anew, so blocks should be long."""
     traffic = A.size + B.size + len(A) * B.shape[1]
-    return B.itemsize * (A.size * B.shape[1] / 3000 + traffic / 100)
+    return B.itemsize * (A.size * B.shape[1] / 400 + traffic / 16)
+
+
+def _in_blocks(task: Callable[[int, int], T], length: int, total_ns: float, unit: int) -> list[T]:
+    """Like `run_blocks`, but in an even number of longer blocks, since each takes some set-up."""
+    if total_ns < 2 * _TASK_NS:
+        return [task(0, length)]
+    n_pairs = int(max(min(math.sqrt(total_ns / _TASK_NS) / 2, 16), total_ns / 1e8, 1))
+    size = -(-length // (2 * n_pairs))
+    size += -size % unit if size > 4 * unit else 0
+    return run_tasks(lambda i: task(i * size, min((i + 1) * size, length)), -(-length // size))
 
 
 def _band(depth: int) -> int:
@@ -58,8 +72,9 @@ def _multiplier(A: np.ndarray, B: np.ndarray) -> Callable[..., np.ndarray]:
     """Return the quicker of BLAS and our tile, which need not copy A but has a fixed width."""
     if A.dtype != B.dtype or A.size * B.shape[1] < _LARGE or len(A) < 6:
         return _by_blas
-    is_filled = 2 * B.shape[1] * B.itemsize >= TILE_BYTES
-    return _by_tile if is_filled or (A.flags.c_contiguous and len(B) >= 32) else _by_blas
+    n_tiles = B.shape[1] * B.itemsize / TILE_BYTES
+    pays = n_tiles >= 3 or (len(B) >= 32 and (n_tiles >= 0.5 or A.flags.c_contiguous))
+    return _by_tile if pays else _by_blas
 
 
 def _by_blas(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) -> np.ndarray:
@@ -142,16 +157,18 @@ def cached_spans(start: int, stop: int, n_columns: int) -> list[tuple[int, int]]
 
 
 def project(X: Any, axes: np.ndarray, mean: Any = None, offset: Any = None) -> np.ndarray:
-    """Return (X - mean) @ axes.T + offset. Dense rows are centred first, to keep their digits."""
+    """Return (X - mean) @ axes.T + offset. Distant dense rows are centred first."""
     if isinstance(X, np.ndarray) and X.size * len(axes) <= _SMALL:
         out = (X if mean is None else X - mean) @ axes.T
         return out if offset is None else out + offset
     dtype = np.result_type(X.dtype, axes)
+    if mean is not None and not _is_distant(X, mean):
+        shift = np.einsum("ij,j->i", axes, mean, dtype=np.float64)
+        mean, offset = None, -shift if offset is None else offset - shift
     if not isinstance(X, np.ndarray):
-        shift = 0.0 if mean is None else -np.einsum("ij,j->i", axes, mean, dtype=np.float64)
-        shift = shift if offset is None else shift + offset
-        out = linear_scores(X, axes, shift) if len(axes) else np.empty((X.shape[0], 0))
-        return out.astype(dtype, copy=False)
+        if len(axes) == 0:
+            return np.empty((X.shape[0], 0), dtype)
+        return linear_scores(X, axes, 0.0 if offset is None else offset).astype(dtype, copy=False)
     out, columns = np.empty((len(X), len(axes)), dtype), np.ascontiguousarray(axes.T, dtype)
     multiply, is_copied = _multiplier(X, columns), mean is not None or X.dtype != dtype
 
@@ -161,6 +178,15 @@ def project(X: Any, axes: np.ndarray, mean: Any = None, offset: Any = None) -> n
             multiply(rows.astype(dtype, copy=False), columns, out[first:last], offset)
 
     with single_threaded_blas():
-        row_ns = _guess_ns(X, columns) / len(X) + is_copied * X.shape[1] / 8
-        run_blocks(fill, len(X), row_ns, multiple_of=48)
+        _in_blocks(fill, len(X), _guess_ns(X, columns) + is_copied * X.size / 4, 96)
     return out
+
+
+def _is_distant(X: Any, mean: np.ndarray) -> bool:
+    """Return whether a column of dense X lies so near its mean that a product would cancel."""
+    if not isinstance(X, np.ndarray):
+        return False
+    if len(X) < 8 * _SAMPLED_ROWS:  # it is quicker to centre than to ask
+        return True
+    sample = X[:: len(X) // _SAMPLED_ROWS]
+    return bool((8 * abs(sample - mean) < abs(mean)).sum(axis=0).max() > len(sample) / 2)
