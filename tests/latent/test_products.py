@@ -31,3 +31,8 @@ def test_a_projection_keeps_the_digits_of_distant_rows(distance):
     X, axes = whole(3000, 40, dtype=np.float32), whole(3, 40, dtype=np.float32)
     mean = np.full(40, 4 + distance, np.float32)
     assert_array_equal(project(X + np.float32(distance), axes, mean), (X - 4) @ axes.T)
+
+
+def test_factors_that_do_not_fit_never_reach_the_tile():
+    with pytest.raises(ValueError, match="mismatch"):
+        project(whole(3000, 40), whole(32, 50))

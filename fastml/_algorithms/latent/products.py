@@ -49,6 +49,7 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
 
 
 def _guess_ns(A: np.ndarray, B: np.ndarray) -> float:
+    """Return a guess of a product's time on one core: its arithmetic, and its memory traffic."""
     traffic = A.size + B.size + len(A) * B.shape[1]
     return B.itemsize * (A.size * B.shape[1] / 400 + traffic / 16)
 
@@ -70,7 +71,9 @@ def _band(depth: int) -> int:
 
 def _multiplier(A: np.ndarray, B: np.ndarray) -> Callable[..., np.ndarray]:
     """Return the quicker of BLAS and our tile, which need not copy A but has a fixed width."""
-    if A.dtype != B.dtype or A.size * B.shape[1] < _LARGE or len(A) < 6:
+    if A.dtype != B.dtype or A.dtype.char not in "fd" or A.shape[1] != len(B):
+        return _by_blas  # which converts or refuses
+    if A.size * B.shape[1] < _LARGE or len(A) < 6 or B.shape[1] == 1:
         return _by_blas
     n_tiles = B.shape[1] * B.itemsize / TILE_BYTES
     pays = n_tiles >= 3 or (len(B) >= 32 and (n_tiles >= 0.5 or A.flags.c_contiguous))
