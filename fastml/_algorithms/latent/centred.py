@@ -64,6 +64,8 @@ def by_rows(matrix: Centred, k: int, tol: float) -> Pairs:
     products = finite(matrix.row_products())
     values, left = leading_eigenpairs(products, max(k, 1), tol)
     if values[-1] <= WEAK * values[0] and k < len(products):
+        if len(products) > least_iterated(k) and (pairs := by_iteration(matrix, k, tol)):
+            return pairs
         values, left = top_eigenpairs(products, len(products))
     n_strong = np.count_nonzero(values > WEAK * values[0])
     values, right = _unit_images(matrix.combine(left[:n_strong]))
@@ -80,6 +82,11 @@ def by_single_rows(matrix: Centred, k: int, tol: float) -> Pairs | None:
     values, left = leading_eigenpairs(matrix.row_products(), k, max(tol, 1e-6))
     is_accurate = values[-1] > WEAK_IN_SINGLE * values[0]
     return _unit_images(matrix.combine(left).astype(np.float64)) if is_accurate else None
+
+
+def least_iterated(k: int) -> int:
+    """Return the shorter side from which `by_iteration` beats a full decomposition."""
+    return 300 + 12 * k
 
 
 def by_iteration(matrix: Centred, k: int, tol: float) -> Pairs | None:

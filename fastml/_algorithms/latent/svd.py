@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.latent.centred import Centred, by_iteration, by_rows, by_single_rows
+from fastml._algorithms.latent.centred import (
+    Centred,
+    by_iteration,
+    by_rows,
+    by_single_rows,
+    least_iterated,
+)
 from fastml._algorithms.latent.lanczos import Pairs
 from fastml._algorithms.latent.scatter import TOLERANCE, by_columns, finite, tiered_pairs
 from fastml._algorithms.linear.moments import Moments
@@ -65,8 +71,8 @@ def leading_axes(X: Any, k: int, *, centre: bool, tol: float = 0.0) -> Axes:
 
 def _by_cheapest_route(X: Any, k: int, centre: bool, tol: float) -> _Found:
     (n_rows, n_columns), side, matrix = X.shape, min(X.shape), None
-    # Beyond these sizes, iterating costs fewer products with X than forming X'X or XX' does.
-    if side > (1000 + 50 * k if isinstance(X, np.ndarray) else 300 + 12 * k):
+    # Dense X'X or XX' is formed so quickly that iterating on X itself pays only later.
+    if side > least_iterated(k) + isinstance(X, np.ndarray) * min(700 + 40 * k, 3000):
         matrix = Centred(X, centre)
         if pairs := by_iteration(matrix, k, tol):
             return pairs, matrix.mean, matrix.column_squares
