@@ -118,13 +118,16 @@ class OrdinalRegression(ClassifierMixin, LinearModel):
     @fitted
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's probability of each of `classes_`."""
-        ranks = np.argsort(self.order_)
-        return self._apply(grade_chances, X, thresholds=self.thresholds_, ranks=ranks)
+        return self._grade(X, only_best=False)
 
     @fitted
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's most probable class."""
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self.classes_.take(self._grade(X, only_best=True))
+
+    def _grade(self, X: Any, only_best: bool) -> np.ndarray:
+        model = {"thresholds": self.thresholds_, "ranks": np.argsort(self.order_)}
+        return self._apply(grade_chances, X, **model, only_best=only_best)
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -83,3 +83,4 @@ def test_grades_take_the_differences_of_sigmoids_in_the_order_of_the_classes(n_r
     X = np.linspace(-40, 40, n_rows)[:, None]
     below = expit(np.r_[-np.inf, model.thresholds_, np.inf] - X * model.coef_)
     assert_allclose(model.predict_proba(X)[:, model.order_], np.diff(below), atol=1e-15)
+    assert_array_equal(model.predict(X), model.order_[np.diff(below).argmax(axis=1)])

@@ -53,18 +53,17 @@ def minimax_program(table):
     return {"fit": partial(linprog, costs, sides, np.r_[table.y, -table.y], bounds=(None, None))}
 
 
-def queries(table):
-    return np.arange(len(table.y)) // 10
-
-
 def our_ranker(table):
-    ranker, data = find("fastml.linear_model.PairwiseRanker")(), (table.X, table.y, None)
-    return {name: partial(getattr(ranker, name), *data, queries(table)) for name in RANKER_METHODS}
+    ranker = find("fastml.linear_model.PairwiseRanker")()
+    data = table.X, table.y, None, np.arange(len(table.y)) // 10
+    return {name: partial(getattr(ranker, name), *data) for name in ("fit", "score")}
 
 
 def logistic_on_differences(table):
     def fit():
-        first, second = (np.arange(0, len(table.y), 10)[:, None] + at for at in PAIRS)
+        first, second = (
+            np.arange(0, len(table.y), 10)[:, None] + at for at in np.triu_indices(10, 1)
+        )
         gaps = table.y[first.ravel()] - table.y[second.ravel()]
         first, second = first.ravel()[gaps != 0], second.ravel()[gaps != 0]
         peer = linear_model.LogisticRegression(fit_intercept=False)
@@ -90,7 +89,6 @@ def scores(setting, peer, classes):
     )
 
 
-PAIRS, RANKER_METHODS = np.triu_indices(10, 1), ("fit", "score")
 SUBJECTS = [
     model("LinearRegression"),
     model("LinearRegression", "weights", weighted=True, methods=()),

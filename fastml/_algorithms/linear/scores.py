@@ -86,19 +86,25 @@ def class_chances(
 
 
 def grade_chances(
-    X: Any, coef: np.ndarray, _: Any, *, thresholds: np.ndarray, ranks: np.ndarray
+    X: Any, coef: np.ndarray, _: Any, *, thresholds: np.ndarray, ranks: np.ndarray, only_best: bool
 ) -> np.ndarray:
-    """Return the probability that a score plus logistic noise falls in each rank's interval."""
-    out = np.empty((X.shape[0], len(ranks)))
+    """Return the probability that a score plus logistic noise falls in each rank's interval.
+
+    With `only_best`, return the position of each row's greatest instead.
+    """
+    out = np.empty(X.shape[0], np.intp) if only_best else np.empty((X.shape[0], len(ranks)))
     shares = -np.expm1(-np.diff(thresholds))[:, None]
+    places = np.where(ranks < len(thresholds), ranks, -1)  # the top rank is above the last one
 
     def finish(rows: slice, scores: np.ndarray) -> None:
-        gaps = thresholds[:, None] - scores[:, 0]
-        below, above = sides = np.array([gaps, -gaps])
+        below, above = sides = np.empty((2, len(thresholds), len(scores)))
+        np.negative(np.subtract(thresholds[:, None], scores[:, 0], out=below), out=above)
         chances.to_sigmoids(sides.ravel(), False)
         # The difference of two sigmoids, in a form that does not cancel.
-        inner = below[1:] * above[:-1] * shares
-        out[rows] = np.vstack([below[0], inner, above[-1]])[ranks].T
+        below[1:] *= above[:-1]
+        below[1:] *= shares
+        found = sides.reshape(-1, len(scores))[places].T
+        out[rows] = found.argmax(axis=1) if only_best else found
 
     _score_blocks(X, coef, 0.0, None, finish, 4 * len(ranks))
     return out
