@@ -139,7 +139,7 @@ class Grower:
         frontier = Frontier(heap, np.empty(size), np.empty((size, 6), np.int64), counts, np.inf)
         for root in roots:
             pending, n_pending, counts[:] = stack_of(root[None]), 1, (0, max_leaves - 1)
-            if self.is_alone and self.problem.n_rows * self.problem.row_ns > _SHARING_NS:
+            if self.is_alone and self.problem.n_rows * self.problem.row_ns > 4 * _SHARING_NS:
                 self._grow_in_rounds(batch, root, frontier)
                 n_pending = 0
             batch.frontier, builder = frontier, self._builder(batch)
@@ -172,13 +172,12 @@ class Grower:
                 break
             waiting, n_left = np.flatnonzero(gains < bar), most - int(n_made)
             waiting = waiting[(-gains[waiting]).argsort(kind="stable")]  # which makes it a heap
-            hopes = gains[waiting[: n_left // _CAUTION]]
-            if n_left < 2 * _CAUTION or not len(hopes):
-                break
-            bar, saved = (
-                min(max(hopes[-1], hopes[0] / _CAUTION), hopes[0]),
-                [a.copy() for a in changing],
-            )
+            best = waiting[: n_left // _CAUTION]
+            n_rows = (frontier.nodes[best, STOP] - frontier.nodes[best, START]).sum()
+            if n_rows * n_left * self.problem.row_ns <= 16 * _SHARING_NS * len(best):
+                break  # what is left would not repay a round
+            bar = min(max(gains[best[-1]], gains[best[0]] / _CAUTION), gains[best[0]])
+            saved = [array.copy() for array in changing]
             chosen = waiting[gains[waiting] >= bar]
             batch.frontier = frontier._replace(
                 heap=chosen.copy(), counts=np.full(2, len(chosen)), bar=bar
