@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import fastml
-from fastml._algorithms.tree import grow
+from fastml._algorithms.tree import builder, grow
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.reference.trees import best_gain, loss
 
@@ -103,6 +103,18 @@ def test_tiny_nodes_screen_many_features_at_once(criterion, min_leaf):
     X = rng.integers(5, size=(40, 21)).astype(float)
     model = tree_for(criterion, min_samples_leaf=min_leaf)
     assert_best_everywhere(model, X, targets(rng, criterion, X[:, :4]))
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize("min_leaf", [1, 3])
+def test_screening_random_cuts_changes_no_tree(criterion, min_leaf, monkeypatch):
+    rng = np.random.default_rng(12)
+    X = np.hstack([table(rng, 300) for _ in range(6)])
+    y = targets(rng, criterion, X[:, :4])
+    model = tree_for(criterion, splitter="random", max_features=21, min_samples_leaf=min_leaf)
+    screened = model.fit(X, y).tree_
+    monkeypatch.setattr(builder, "FEWEST_SCREENED", 99)
+    np.testing.assert_array_equal(model.fit(X, y).tree_.threshold, screened.threshold)
 
 
 @settings(max_examples=25)

@@ -10,6 +10,7 @@ from fastml._kernels.common.rng import new_stream
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.tree.absolute import Medians
 from fastml._kernels.tree.categories import FEW_LEVELS, Subsets
+from fastml._kernels.tree.chance import FEW_ROWS
 from fastml._kernels.tree.encode import ROW_STEP
 from fastml._kernels.tree.frontier import Frontier
 from fastml._kernels.tree.grow import grow, plant
@@ -43,7 +44,8 @@ class Batch:
         # Screening pays with several features, and cannot try both sides for missing values.
         is_screened = settings.max_features > FEWEST_SCREENED + 1 and not problem.has_missing
         limits = settings.max_depth, settings.min_split, min_rows, settings.max_features
-        self.rules = Rules(*limits, is_poisson, tiny_rows=TINY_ROWS * is_screened)
+        tiny_rows = FEW_ROWS if settings.is_random else TINY_ROWS
+        self.rules = Rules(*limits, is_poisson, tiny_rows * is_screened)
         rows, links = np.empty(size + LANES, np.int32), np.empty((size, 5), np.int32)
         self.growth = Growth(weights, floors, rows, links, np.empty(size))
         self.n_held = np.empty(len(weights), np.int64)
@@ -125,7 +127,7 @@ class Builder:
             settings.criterion in ("entropy", "poisson") or None,
             self.medians,
             is_exhaustive or None,
-            (is_exhaustive and self.sparse is self.subsets is monotony is None) or None,
+            self.medians is self.sparse is self.subsets is monotony is None or None,
             self.chance,
             monotony,
             self.subsets,
@@ -136,10 +138,8 @@ class Builder:
 
 def _work(n_rows: int, n_views: int, n_groups: int, n_planes: int, width: int, dtype: Any) -> Work:
     """Allocate for the worst case. Pages that are never touched cost nothing."""
-    n_entries, n_channels = (
-        n_views * (n_rows + n_groups) + (TINY_ROWS + 1) * LANES,
-        n_groups + n_planes - 1,
-    )
+    n_entries = n_views * (n_rows + n_groups) + (FEW_ROWS + 2) * LANES
+    n_channels = n_groups + n_planes - 1
     width = -(-width // 16) * 16 + 2 * LANES
     return Work(
         rows=np.empty(n_rows + ROW_STEP + LANES, np.int32),

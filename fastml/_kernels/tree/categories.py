@@ -14,7 +14,7 @@ from fastml._kernels.common import simd
 from fastml._kernels.common.rng import random_below, random_unit
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.tree.absolute import scan_absolute
-from fastml._kernels.tree.encode import word_at
+from fastml._kernels.tree.encode import code_at
 from fastml._kernels.tree.gains import score
 from fastml._kernels.tree.ordering import argsort
 from fastml._kernels.tree.records import (
@@ -22,8 +22,6 @@ from fastml._kernels.tree.records import (
     FIRST_LEVEL,
     MISSING_RIGHT,
     NO_GAIN,
-    OFFSET,
-    WIDTH,
     Columns,
     Node,
     Rules,
@@ -202,10 +200,9 @@ def list_levels(
     `seen` holds -1 for each code.
     """
     n_listed, first = 0, columns.layout[feature, FIRST_LEVEL]
-    offset, width = columns.layout[feature, OFFSET], columns.layout[feature, WIDTH]
     for span in range(spans.shape[0]):
         for position in range(spans[span, 0], spans[span, 1]):
-            code = word_at(columns.codes, offset + rows[position] * width) & (1 << 8 * width) - 1
+            code = code_at(columns, feature, rows[position])
             if seen[code] != span:
                 seen[code] = span
                 levels[n_listed], owners[n_listed] = columns.levels[first + code], span

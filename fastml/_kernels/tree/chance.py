@@ -12,7 +12,39 @@ from fastml._kernels.tree.records import FIRST_LEVEL, MISSING, Columns, Node, Ru
 from fastml._kernels.tree.sums import channel_span
 from fastml._runtime.jit import inline
 
-_FEW_ROWS = 32
+FEW_ROWS = 32
+
+
+@inline
+def _draw_threshold(stream: np.ndarray, least: float, most: float) -> float:
+    share = random_unit(stream)
+    threshold = least * (1 - share) + most * share
+    return threshold if least <= threshold < most else least
+
+
+@inline
+def _cut_among(
+    codes: np.ndarray, entries: range, levels: np.ndarray, first: int, threshold: float
+) -> int:
+    """Return the highest of a few codes whose value is at most the threshold.
+
+    Their loads overlap, and those of a binary search cannot.
+    """
+    cut = 0
+    for j in entries:
+        cut = max(cut, codes[j] * (levels[first + codes[j]] <= threshold))
+    return cut
+
+
+@inline
+def draw_lane_cut(
+    stream: np.ndarray, codes: np.ndarray, size: int, lane: int, columns: Columns, feature: int
+) -> int:
+    """Return the cut of `draw_cut` for a lane of `screen`, whose extremes follow its rows."""
+    levels, first = columns.levels, columns.layout[feature, FIRST_LEVEL]
+    low, high = codes[size * LANES + lane], codes[(size + 1) * LANES + lane]
+    threshold = _draw_threshold(stream, levels[first + low], levels[first + high])
+    return _cut_among(codes, range(lane, size * LANES, LANES), levels, first, threshold)
 
 
 @inline
@@ -36,14 +68,10 @@ def draw_cut(
             return 0, low, np.inf
         missing_left = random_below(stream, 2)
     levels, first = columns.levels, columns.layout[feature, FIRST_LEVEL]
-    least, most, share = levels[first + low], levels[first + high], random_unit(stream)
-    threshold = least * (1 - share) + most * share
-    threshold = threshold if least <= threshold < most else least
+    threshold = _draw_threshold(stream, levels[first + low], levels[first + high])
     begin, end, span = work.edges[view, 0], work.edges[view, node.n_groups], high - low
-    if end - begin <= _FEW_ROWS:  # their loads overlap, and those of a binary search cannot
-        for j in range(begin, end):
-            low = max(low, work.codes[j] * (levels[first + work.codes[j]] <= threshold))
-        span = 0
+    if end - begin <= FEW_ROWS:
+        low, span = _cut_among(work.codes, range(begin, end), levels, first, threshold), 0
     while span > 1:
         half = span >> 1
         low += half * (levels[first + low + half] <= threshold)

@@ -86,6 +86,13 @@ def word_at(codes: np.ndarray, place: int) -> np.int32:
 
 
 @inline
+def code_at(columns: Columns, feature: int, row: int) -> int:
+    """Return one row's code in a feature."""
+    offset, width = columns.layout[feature, OFFSET], columns.layout[feature, WIDTH]
+    return word_at(columns.codes, offset + row * width) & (1 << 8 * width) - 1
+
+
+@inline
 def extremes(codes: np.ndarray, start: int, stop: int, mask: int) -> tuple[int, int]:
     """Keep the bits of `mask` in a range of codes, and return the lowest and the highest."""
     low = high = simd.splat(codes[start]) & mask

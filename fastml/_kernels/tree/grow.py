@@ -2,8 +2,8 @@
 
 Each option is None unless it is in use, so a fit compiles only the code that it needs. Of `labels`
 and `targets`, of `dense` and `sparse`, and of the three criteria, exactly one is given. The
-search is `exhaustive` unless it is by `chance` or for `medians`, and `plain` if it is also dense
-and free of `monotony` and `subsets`.
+search is `exhaustive` unless it is by `chance` or for `medians`, and `plain` if it is dense and
+free of `medians`, `monotony` and `subsets`.
 """
 
 from typing import Any

@@ -82,7 +82,7 @@ def best_split(
             if plain is not None and n_next > 1:
                 place += screen(
                     work, node, rules, columns, features, order, n_drawn, n_next,
-                    best.gain + node.tolerance, quadratic, logarithmic,
+                    best.gain + node.tolerance, quadratic, logarithmic, chance, salt,
                 )  # fmt: skip
             feature = as_int(features[order[place]])
             missing = columns.layout[feature, MISSING]

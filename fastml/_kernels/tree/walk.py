@@ -57,17 +57,20 @@ def _mark(sparse: SparseRows) -> None:
 
 
 @inline
+def _is_marked(sparse: SparseRows, row: int, feature: int) -> int:
+    """Return 1 if the row may hold the feature."""
+    last = sparse.marks.shape[1] - 1
+    if last < 0:
+        return 1
+    return as_int(sparse.marks[row - sparse.start, feature >> 3 & last]) >> (feature & 7) & 1
+
+
+@inline
 def _value(dense: Any, sparse: Any, row: int, feature: int) -> float:
     value = 0.0
     if dense is not None:
         value = np.float64(dense[row, feature])
-    if sparse is not None:
-        last = sparse.marks.shape[1] - 1
-        if (
-            last >= 0
-            and not sparse.marks[row - sparse.start, feature >> 3 & last] >> (feature & 7) & 1
-        ):
-            return 0.0
+    if sparse is not None and _is_marked(sparse, row, feature):
         first = as_int(sparse.indptr[row])
         size = sparse.indptr[row + 1] - first
         entry = _last_at_most(sparse.indices, first, size, feature)
@@ -108,8 +111,16 @@ def _part_crowd(
     spare: np.ndarray,
 ) -> int:
     """Move those of rows[begin:end] that go left to the front, and return where they end."""
-    for j in range(begin, end):
-        tested[j] = _value(dense, sparse, rows[j], test >> 2)
+    if sparse is None:
+        for j in range(begin, end):
+            tested[j] = _value(dense, sparse, rows[j], test >> 2)
+    else:  # listing the few marked rows first leaves no branch to mispredict
+        n_marked = 0
+        for j in range(begin, end):
+            tested[j], spare[n_marked] = 0.0, j
+            n_marked += _is_marked(sparse, rows[j], test >> 2)
+        for turn in range(n_marked):
+            tested[spare[turn]] = _value(dense, sparse, rows[spare[turn]], test >> 2)
     middle, n_right = begin, 0
     for j in range(begin, end, LANES):
         some, values, is_row = simd.load(rows, j), simd.load(tested, j), simd.iota() < end - j
