@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._kernels.common.simd import LANES
 from fastml._kernels.linear import chances, products
 from fastml._kernels.linear.rows import Rows
 from fastml._runtime.pool import run_blocks
@@ -22,12 +23,13 @@ def multiply_rows(
     X: Any, start: int, stop: int, columns: np.ndarray, out: np.ndarray, bias: np.ndarray = NO_BIAS
 ) -> None:
     """Set `out` to X[start:stop] @ columns + bias. The other arrays are C arrays of float64."""
-    is_dense, is_single = isinstance(X, np.ndarray), columns.shape[1] == 1
+    is_dense, is_single = isinstance(X, np.ndarray), out.shape[1] == 1
     if is_dense and not X.flags.forc:
         X, start, stop = X[start:stop].copy(), 0, stop - start
     if not is_single and is_dense:
         steps = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
-        products.multiply_dense(X.ravel("K")[start * steps[0] :], *steps, columns, bias, out)
+        data = X.ravel("K")[start * steps[0] :]
+        products.multiply_dense(data, *steps, _padded(columns), bias, out)
     elif not is_single:
         products.multiply_matrix(_rows(X), start, stop, columns, bias, out)
     elif is_dense and not X.flags.c_contiguous:
@@ -36,6 +38,15 @@ def multiply_rows(
         products.multiply(_rows(X), start, stop, columns.ravel(), out.ravel())
     if is_single and bias.size:
         out += bias
+
+
+def _padded(columns: np.ndarray) -> np.ndarray:
+    """Return the columns as a C array of float64 that is whole vectors wide."""
+    if columns.shape[1] % LANES == 0:
+        return np.ascontiguousarray(columns, float)
+    padded = np.zeros((len(columns), (columns.shape[1] // LANES + 1) * LANES))
+    padded[:, : columns.shape[1]] = columns
+    return padded
 
 
 def _rows(X: Any) -> Rows:
@@ -129,7 +140,8 @@ def _score_blocks(
         X, coef = Rows(X.indptr, needed, X.data, _NO_ORIGIN), coef[:, X.indices]
     width, is_tiny = len(coef), is_dense and n_values * len(coef) < _TINY
     if not is_tiny:
-        columns, bias = np.ascontiguousarray(coef.T, float), np.full(width, intercept, float)
+        columns = _padded(coef.T) if is_dense and width > 1 else np.ascontiguousarray(coef.T, float)
+        bias = np.full(width, intercept, float)
 
     def score(start: int, stop: int) -> None:
         size = max(_CACHED // (width + n_derived), 6)

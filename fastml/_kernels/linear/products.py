@@ -48,8 +48,8 @@ def multiply_dense(
 ) -> None:
     """Set `out` to X @ matrix + bias, where X[i, j] is data[i * row_step + j * column_step].
 
-    Six rows meet two registers of the matrix at a time. `common/product.py` does the same for
-    factors in the cache; here each row comes from memory once, so it is fetched ahead.
+    The matrix is padded to whole vectors, each of which meets six rows at a time. Unlike the
+    factors of `common/product.py`, each row comes from memory once, so it is fetched ahead.
     """
     n_rows, width = out.shape
     ahead, pace = (12 * row_step + STREAMED, 6) if column_step == 1 else (4 * WIDTH, column_step)
@@ -62,7 +62,7 @@ def multiply_dense(
             a = b = c = d = e = f = simd.load_first(bias, k, bias.size - k)
             for j in range(len(matrix)):
                 simd.prefetch(data, p + ahead + j * pace)
-                lanes, at = simd.load_first(matrix, (j, k), width - k), j * column_step
+                lanes, at = simd.load(matrix, (j, k)), j * column_step
                 a, b = simd.fma(lanes, data[p + at], a), simd.fma(lanes, data[q + at], b)
                 c, d = simd.fma(lanes, data[r + at], c), simd.fma(lanes, data[s + at], d)
                 e, f = simd.fma(lanes, data[t + at], e), simd.fma(lanes, data[u + at], f)
