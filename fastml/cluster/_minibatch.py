@@ -152,7 +152,8 @@ class MiniBatchKMeans(CentroidClusterer):
             means = self._begin(rows, weights, np.random.RandomState(self._seed_))
         else:
             means, dtype = self._resume(), self._float_type()
-        means.learn(rows, weights, np.random.default_rng([self._seed_, self.n_steps_]))
+        random = np.random.default_rng([self._seed_, self.n_steps_])
+        means.learn(rows, nearest(rows, means.centers), weights, random)
         self.n_steps_ += 1
         return self._keep(means, dtype, rows, weights)
 

@@ -31,19 +31,17 @@ class RunningMeans:
         """The weight that each centre has been given."""
         return self._sums.weights.sum(axis=1)
 
-    def learn(self, batch: Rows, weights: np.ndarray, random: Any) -> tuple[float, float]:
-        """Take in a batch; return its inertia beforehand, and the sum of the squared shifts."""
-        centers, n_clusters = self.centers, len(self.centers)
+    def learn(self, batch: Rows, labels: np.ndarray, weights: np.ndarray, random: Any) -> float:
+        """Give each row of a batch to the centre of its label; return the sum of squared shifts."""
+        n_clusters = len(self.centers)
         self.n_unreviewed += batch.n_rows
         is_due = self.n_unreviewed >= _ROWS_PER_REVIEW * n_clusters or not self._sums.counts.all()
-        labels = nearest(batch, centers)
-        inertia = batch.inertia(centers, labels, weights)
         batch.move(weights, np.full_like(labels, -1), labels, self._sums, batch.n_rows)
         shift = sum(run_blocks(self._move_centers, n_clusters, batch.n_features))
         if is_due:
             self.n_unreviewed = 0
             shift += self._restart_starved(batch, weights, random)
-        return inertia, shift
+        return shift
 
     def _move_centers(self, start: int, stop: int) -> float:
         sums = Sums(*(part[start:stop] for part in self._sums))
@@ -105,7 +103,9 @@ def follow_batches(
     smoothed, lowest, n_stalled = 0.0, np.inf, 0
     for step in range(1, max_steps + 1):
         batch = draw()
-        inertia, shift = means.learn(batch, np.ones(batch.n_rows), random)
+        labels, weights = nearest(batch, means.centers), np.ones(batch.n_rows)
+        inertia = batch.inertia(means.centers, labels, weights)
+        shift = means.learn(batch, labels, weights, random)
         advance(1)
         # The first batch rates only the start, so the average begins again at the second.
         rate = min(2 * batch.n_rows / (n_rows + 1), 1) if step > 2 else 1

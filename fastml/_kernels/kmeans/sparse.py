@@ -95,20 +95,6 @@ def all_sparse_distances(X: Sparse, table: Table, out: np.ndarray, start: int) -
             )
 
 
-@kernel
-def nearest_sparse(X: Sparse, table: Table, labels: np.ndarray, start: int, stop: int) -> None:
-    """Label some rows, keeping no bounds. A row with no finite distance gets -1."""
-    for row in range(start, stop):
-        nearest, least = -1, np.inf
-        for first in range(0, table.norms.size, DOUBLES):
-            scores, norm = _scores(X, row, table, first)
-            lowest = simd.reduce_min(scores)
-            found = first + simd.trailing_zeros(simd.bits(scores == lowest))
-            is_nearer = (lowest < least) & (lowest + norm < np.inf)
-            nearest, least = (found, lowest) if is_nearer else (nearest, least)
-        labels[row] = nearest
-
-
 @inline
 def _two_nearest(X: Sparse, row: int, table: Table) -> tuple[int, float, float, float]:
     """Return a row's nearest centre, its two least scores, and its squared norm."""
@@ -121,6 +107,14 @@ def _two_nearest(X: Sparse, row: int, table: Table) -> tuple[int, float, float, 
     centers, least = firsts + simd.iota(DOUBLES), simd.reduce_min(leasts)
     nearest = simd.reduce_min(simd.where(leasts == least, centers, table.norms.size - 1))
     return nearest, least, simd.reduce_min(simd.where(centers == nearest, seconds, leasts)), norm
+
+
+@kernel
+def nearest_sparse(X: Sparse, table: Table, labels: np.ndarray, start: int, stop: int) -> None:
+    """Label some rows, keeping no bounds. A row with no finite distance gets -1."""
+    for row in range(start, stop):
+        nearest, least, _, norm = _two_nearest(X, row, table)
+        labels[row] = nearest if least + norm < np.inf else -1
 
 
 @kernel
