@@ -163,7 +163,7 @@ SUBJECTS = [
         "radius",
         more={"reconstruction_error": lambda model, table: model.reconstruction_error()},
         n_neighbors=None,
-        radius=0.3,
+        radius=0.5,
         metric="cosine",
     ),
     tsne("", options={"forms": ("float64", "sparse", "pandas")}),

@@ -88,9 +88,10 @@ def _by_blas(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) ->
 def _by_tile(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) -> np.ndarray:
     A, B = (part if min(part.strides) > 0 else part.copy() for part in (A, B))
     (a, row_step, column_step), (c, out_step, _) = _flattened(A), _flattened(out)
-    rows, bias = np.arange(len(A)), np.ascontiguousarray(() if bias is None else bias, A.dtype)
+    # Not an empty bias: even a fully masked load is slow if it points at an unmapped page.
+    rows, shifts = np.arange(len(A)), np.full(B.shape[1], 0 if bias is None else bias, A.dtype)
     left = a, rows * row_step, np.arange(len(B)) * column_step
-    given = left, _flattened(B), bias, (c, rows * out_step, B.shape[1])
+    given = left, _flattened(B), shifts, (c, rows * out_step, B.shape[1])
     thin.multiply_bands(*given, _band(len(B)), empty_panel(A.dtype))
     return out
 
