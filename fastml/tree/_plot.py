@@ -100,16 +100,17 @@ def plot_tree(
         box = drawn[node]
         box.xy = box.xyann = centers[node] / width, 1 - (depth + 0.5) / n_levels
         box.set_fontsize(fontsize or fitting)
-    answers = []
+    answers, edges = [], [np.empty((0, 2))]
     for node, parent, _ in visits[1:]:
         ends = np.array([drawn[parent].xy, drawn[node].xy])
-        ax.plot(*ends.T, transform=ax.transAxes, color="gray", linewidth=0.8, zorder=1)
+        edges += [ends, np.full((1, 2), np.nan)]  # one broken line is quicker than many
         if parent == 0:
             is_left = reader.left[0] == node
             style = plain | {"fontsize": fontsize or fitting, "ha": "right" if is_left else "left"}
             answers.append(
                 ax.annotate("True   " if is_left else "   False", ends.mean(axis=0), **style)
             )
+    ax.plot(*np.vstack(edges).T, transform=ax.transAxes, color="gray", linewidth=0.8, zorder=1)
     return [*drawn.values(), *answers]
 
 
