@@ -13,7 +13,7 @@ from fastml._protocol.estimator import fitted, fitting, warn
 from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import ARRAY, NONE, VERBOSE, integer, real
 from fastml._protocol.state import require, require_array
-from fastml._protocol.targets import Labels, check_labels, check_targets, check_weights
+from fastml._protocol.targets import Labels, check_labels, check_targets, check_weights, is_missing
 from fastml._runtime.progress import progress_bar
 from fastml.linear_model._base import LinearModel, require_two_classes, warn_if_short
 
@@ -209,6 +209,8 @@ class PairwiseRanker(LinearModel):
         else:
             rows = _checked_pairs(pairs, X.shape[0])
             weights, places = check_weights(sample_weight, X.shape[0]), np.arange(len(rows))
+            if not weights[rows].any():
+                raise ValueError("sample_weight is zero for every row in pairs.")
             X, ranking = X[rows], (1.0 - places % 2, places // 2, weights[rows])
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
             settings = Settings(False, self.tol, self.max_iter, None, advance)
@@ -239,6 +241,8 @@ def _checked_ranking(y: Any, groups: Any, sample_weight: Any, n_rows: int) -> tu
     groups = np.zeros(n_rows, int) if groups is None else np.asarray(groups)
     if groups.shape != (n_rows,):
         raise ValueError(f"groups must have the shape ({n_rows},); got {groups.shape}.")
+    if groups.dtype.kind in "fOmM" and any(map(is_missing, set(groups.tolist()))):
+        raise ValueError("groups has missing values. Drop those rows, or give each a group.")
     return grades, np.unique(groups, return_inverse=True)[1], check_weights(sample_weight, n_rows)
 
 

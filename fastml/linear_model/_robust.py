@@ -94,7 +94,7 @@ class QuantileRegressor(LinearRegressor):
     solver : str, default="highs"
         Any of scikit-learn's. HiGHS solves the linear program in each case.
     solver_options : dict, default=None
-        HiGHS's options, as `scipy.optimize.linprog` takes them.
+        HiGHS's options, as `scipy.optimize.linprog` takes them, for each of a few programs.
 
     Attributes
     ----------

@@ -56,7 +56,8 @@ class SGDRegressor(GradientDescent, LinearRegressor):
         Whether `coef_` is the mean of the iterates, or from which update on.
     batch_size : int or None, default=1
         The rows whose mean gradient makes one update; None means all. With all the rows and a loss
-        without kinks, backtracking finds each step instead of `learning_rate`.
+        without kinks, backtracking finds each step instead of `learning_rate`. In `partial_fit`
+        only None counts as all.
 
     Attributes
     ----------

@@ -101,9 +101,10 @@ def test_the_summary_names_columns_and_marks_the_aliased():
 @each_form
 @each_shape
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_leave_one_out_errors_are_those_of_refitting(form, shape, fit_intercept):
+@pytest.mark.parametrize("alphas", [[0.1, 10], np.logspace(-1, 1, 5)], ids=["few", "many"])
+def test_leave_one_out_errors_are_those_of_refitting(form, shape, fit_intercept, alphas):
     X, y, weights = table(*shape)
-    model = RidgeCV([0.1, 10], fit_intercept=fit_intercept, store_cv_results=True)
+    model = RidgeCV(alphas, fit_intercept=fit_intercept, store_cv_results=True)
     model.fit(form(X), y, weights)
     for row in range(6):
         without = weights * (np.arange(len(y)) != row)

@@ -233,3 +233,16 @@ def test_huber_converges_on_square_text_that_is_too_large_for_a_hessian(monkeypa
 def test_huber_without_a_penalty_fits_wide_data_exactly():
     X, y, _ = table(20, 60)
     assert_allclose(lm.HuberRegressor(alpha=0).fit(X, y).predict(X), y, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"y": [0, 1, 0, 1], "groups": [np.nan, np.nan, 1, 1]}, "groups has missing"),
+        ({"y": [0, 1, 0, 1], "groups": [None, None, "a", "a"]}, "groups has missing"),
+        ({"pairs": [(0, 1)], "sample_weight": [0, 0, 1, 1]}, "every row in pairs"),
+    ],
+)
+def test_the_ranker_names_missing_groups_and_weightless_pairs(given, message):
+    with pytest.raises(ValueError, match=message):
+        lm.PairwiseRanker().fit(np.eye(4), **given)
