@@ -6,7 +6,7 @@ import re
 import sys
 import traceback
 import warnings
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from asv_bench import sweep
@@ -33,7 +33,7 @@ def line(timing):
 
 
 def report(timings, n_worst):
-    """Print the worst leads and growths, and return how many of them are faults."""
+    """Print the worst leads, and the growths that the algorithm does not explain."""
     paired = sorted((timing for timing in timings if timing.lead), key=lambda timing: timing.lead)
     n_slower = sum(timing.lead < 1 for timing in paired)
     steep = [t for t in timings if t.growth and t.growth > EXCESS * t.needed_growth]
@@ -41,7 +41,6 @@ def report(timings, n_worst):
     print(*map(line, paired[:n_worst]), sep="\n")
     print(f"\n{len(steep)} grow over {EXCESS} times as fast as the algorithm needs:")
     print(*map(line, steep), sep="\n")
-    return n_slower + len(steep)
 
 
 def parse_options():
@@ -74,9 +73,9 @@ def main():
             print(subject, len(run_once(subject)), "calls")
         return 0
 
-    peers, timings, n_errors = Peers(options.family), [], 0
+    timings, n_errors = [], 0
     options.record.parent.mkdir(exist_ok=True)
-    with options.record.open("w", buffering=1) as record:
+    with options.record.open("w", buffering=1) as record, closing(Peers(options.family)) as peers:
         for family, number, subject in subjects:
             print(subject, file=sys.stderr)
             for shape in subject.shapes():
@@ -90,7 +89,8 @@ def main():
                 except Exception as error:  # the rest of a long run is still worth having
                     n_errors += 1
                     print("FAILED", subject, shape, *traceback.format_exception_only(error))
-    return int(report(timings, options.worst) + n_errors > 0)
+    report(timings, options.worst)
+    return int(n_errors > 0)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,11 @@ The peer runs in another process, which ends itself once it is plainly the slowe
 
 import math
 import multiprocessing
+import os
 import signal
 import warnings
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
 from time import perf_counter
 from typing import NamedTuple
@@ -73,7 +75,17 @@ class Peers:
         self._context = multiprocessing.get_context("forkserver")
         modules = [f"asv_bench.sweep.families.{family}" for family in families]
         self._context.set_forkserver_preload([__name__, "pandas", "sklearn.ensemble", *modules])
-        self._process = ProcessPoolExecutor(1, self._context)
+        self._start()
+
+    def _start(self):
+        self._process = ProcessPoolExecutor(1, self._context, initializer=os.setpgrp)
+        self._group = self._process.submit(os.getpgrp).result()
+
+    def close(self):
+        """End the process, and any workers that a peer has started."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._group, signal.SIGTERM)
+        self._process.shutdown()
 
     def time(self, job, method, budget, our_seconds):
         """Return the peer's time, and whether it was stopped then."""
@@ -81,8 +93,10 @@ class Peers:
         try:
             return self._process.submit(_peer_time, job, method, budget, limit).result(), False
         except BrokenExecutor:
-            self._process = ProcessPoolExecutor(1, self._context)
-            if perf_counter() - start < limit:
+            has_crashed = perf_counter() - start < limit
+            self.close()
+            self._start()
+            if has_crashed:
                 raise
             return limit, True
 
