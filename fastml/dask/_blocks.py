@@ -16,6 +16,7 @@ from fastml._protocol.categories import check_names
 from fastml._protocol.inputs import check_matrix, check_vector
 from fastml._protocol.targets import check_weights
 from fastml.dask._graphs import (
+    computed,
     is_dask,
     is_frame,
     joint_blocks,
@@ -121,7 +122,7 @@ class Blocks:
         weightless: bool = False,
     ) -> T:
         """Compute `map`, and merge its results."""
-        result = merged(merge, self.map(job, *args, weightless=weightless)).compute()
+        result = computed(merged(merge, self.map(job, *args, weightless=weightless)))
         require_rows(result is not None)
         return result
 

@@ -9,6 +9,7 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
@@ -87,10 +88,8 @@ def task(function: Callable[..., Any], *inputs: Any, n_jobs: int | None = None) 
     Dask runs a task on each core, so a task has one thread unless `n_jobs` says otherwise.
     """
     label = getattr(function, "func", function).__name__.strip("_<>")
-    key, sources = (
-        f"fastml-{label}-{uuid.uuid4().hex}",
-        [x for x in inputs if isinstance(x, Delayed)],
-    )
+    key = f"fastml-{label}-{uuid.uuid4().hex}"
+    sources = [x for x in inputs if isinstance(x, Delayed)]
     arguments = (TaskRef(x.key) if isinstance(x, Delayed) else x for x in inputs)
     layer = {key: Task(key, partial(_run, n_jobs or 1, function), *arguments)}
     return Delayed(key, HighLevelGraph.from_collections(key, layer, sources))  # type: ignore[arg-type]
@@ -99,6 +98,11 @@ def task(function: Callable[..., Any], *inputs: Any, n_jobs: int | None = None) 
 def _run(n_jobs: int, function: Callable[..., Any], *inputs: Any) -> Any:
     with single_threaded_blas():
         return with_jobs(n_jobs, function, *inputs)
+
+
+def computed(result: Delayed) -> Any:
+    """Return `result.compute()` without optimising again: `row_blocks` has, once for all passes."""
+    return get_scheduler(collections=[result])(result.dask, result.key)
 
 
 def merged(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed]) -> Delayed:
