@@ -32,16 +32,26 @@ class Chain(NamedTuple):
         return matrix
 
 
+def _suits_dense(n_states: int, n_steps: int) -> bool:
+    return n_states**2 <= 4 * n_steps + _FEW_CELLS
+
+
 def count_steps(
     sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_states: int, alpha: float
 ) -> Chain:
     """Return the chain of weighted steps, with `alpha` added to the count of each possible one."""
-    if n_states**2 <= 4 * len(sources):
+    if _suits_dense(n_states, len(sources)):
         cells = np.bincount(sources * np.intp(n_states) + targets, weights, n_states**2)
-        steps = sparse.csr_array(cells.reshape(n_states, n_states))
+        seen = np.flatnonzero(cells > 0)
+        parts: Any = (
+            cells[seen],
+            seen % n_states,
+            seen.searchsorted(np.arange(n_states + 1) * n_states),
+        )
     else:
-        steps = sparse.csr_array((weights, (sources, targets)), (n_states, n_states))
-    totals = steps.sum(axis=1) + alpha * n_states
+        parts = weights, (sources, targets)
+    steps = sparse.csr_array(parts, (n_states, n_states), np.float64)
+    totals = steps @ np.ones(n_states) + alpha * n_states
     steps.data /= totals.repeat(np.diff(steps.indptr))
     # A state that was never left goes anywhere, as it does for any positive alpha.
     spread = np.divide(alpha, totals, out=np.full(n_states, 1 / n_states), where=totals > 0)
@@ -50,7 +60,7 @@ def count_steps(
 
 def step_probabilities(chain: Chain, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return the probability of each step."""
-    if (n_states := len(chain.spread)) ** 2 <= 4 * len(sources) + _FEW_CELLS:
+    if _suits_dense(n_states := len(chain.spread), len(sources)):
         return chain.dense().take(sources * np.intp(n_states) + targets)
     return chain.steps[sources, targets] + chain.spread[sources] if len(sources) else np.empty(0)
 
