@@ -10,6 +10,7 @@ from rapidfuzz.distance import LCSseq, Levenshtein
 from rapidfuzz.process import cdist
 from sklearn.cluster import DBSCAN
 
+from fastml._algorithms.sequence import unit_costs
 from fastml._runtime import memory
 from fastml.sequence import all_pairs, edit_distance, local_alignment, longest_common_subsequence
 from tests.reference.alignments import best_global, best_local, score_of, smith_waterman
@@ -133,6 +134,18 @@ def test_all_pairs_of_many_short_sequences_and_a_few_long_ones(measure, peer, lo
     for rows, columns in (A, None), (A[:2], A), (A, A[129:132]):
         found = all_pairs(rows, columns, measure=measure)
         np.testing.assert_array_equal(found, cdist(rows, columns or A, scorer=peer))
+
+
+def test_one_long_row_among_short_ones_is_shared_between_kernel_calls(monkeypatch):
+    steps = []
+
+    def count_steps(A, start, stop, B, columns, *_):
+        n_panels = math.ceil(len(columns) / unit_costs.PANEL)
+        steps.append((A.offsets[stop] - A.offsets[start]) * n_panels)
+
+    monkeypatch.setattr(unit_costs, "compare_panels", count_steps)
+    all_pairs(["ab"] * 2000 + ["a" * 3_000_000], ["ba"] * 3000)
+    assert max(steps) < 5e7 < sum(steps)  # a step takes some 6 ns, and Ctrl-C waits for a call
 
 
 def test_all_pairs_with_a_table_of_costs_equal_single_pairs():

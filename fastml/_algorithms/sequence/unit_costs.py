@@ -124,7 +124,9 @@ def _by_panels(
     row_steps, panel_ns = np.diff(A.offsets) + 4, _STEP_NS * np.maximum(heights, 1)
     total_ns = math.ceil(float(row_steps.sum()) * panel_ns.sum())
     n_tasks = -(-total_ns // block_size(total_ns, 1))
-    n_across = min(len(heights), math.ceil(n_tasks / math.ceil(len(out) / _ROWS_PER_MASKS)))
+    for_balance = n_tasks / math.ceil(len(out) / _ROWS_PER_MASKS)
+    for_longest_row = float(row_steps.max()) * panel_ns.sum() / _MOST_PANEL_NS
+    n_across = min(len(heights), math.ceil(max(for_balance, for_longest_row)))
     tasks = list(product(_runs(row_steps, -(-n_tasks // n_across)), _runs(panel_ns, n_across)))
     scratch = per_thread(partial(_scratch, B.n_codes, int(heights[-1])))
 
