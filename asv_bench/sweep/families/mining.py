@@ -5,6 +5,7 @@ Most of these take tokens, which are made from the table's numbers.
 
 from functools import partial
 from itertools import pairwise
+from math import isqrt
 
 import numpy as np
 import pandas as pd
@@ -112,7 +113,7 @@ def all_pairs(name, setting, large=100_000, costs=None, peer_options=None):
         return {
             "one with all": partial(compare, lines[:1], lines),
             "all with 100": partial(compare, lines, lines[:100]),
-            "a fiftieth with itself": partial(compare, *[lines[: max(len(lines) // 50, 30)]] * 2),
+            "some with themselves": partial(compare, *[lines[: 4 * isqrt(len(lines))]] * 2),
         }
 
     def ours(table):
@@ -126,7 +127,7 @@ def all_pairs(name, setting, large=100_000, costs=None, peer_options=None):
         return calls(partial(find("rapidfuzz.process.cdist"), **options), table)
 
     peer = theirs if name in SCORERS else None
-    return Subject("sequence.all_pairs", ours, peer, setting, large, forms=("float64",), power=2)
+    return Subject("sequence.all_pairs", ours, peer, setting, large, forms=("float64",))
 
 
 def chain(sequences_of, table):
@@ -245,7 +246,9 @@ SUBJECTS = [
         "association.association_rules", rules, mlxtend_rules, forms=("float64",), columns=(40,)
     ),
     *(pair(name, "", unlike_texts) for name in SCORERS),
-    *(pair(name, "alike", like_texts) for name in SCORERS),
+    # RapidFuzz too searches a widening band, if it is told that the distance may be small.
+    pair("edit_distance", "alike", like_texts, peer_options={"score_hint": 31}),
+    pair("longest_common_subsequence", "alike", like_texts),
     # Time is quadratic, and without unit costs a cell is a byte or more.
     pair("edit_distance", "words", word_lists, 20_000),
     pair("edit_distance", "costs", unlike_texts, 10_000, COSTS, WEIGHTS),
@@ -258,8 +261,9 @@ SUBJECTS = [
         peer="Levenshtein.editops",
     ),
     pair("local_alignment", "", unlike_texts, 10_000, {"gap_opening": -2}),
-    all_pairs("edit_distance", "", 30_000),
-    all_pairs("longest_common_subsequence", "subsequences", 30_000),
+    all_pairs("edit_distance", ""),
+    all_pairs("longest_common_subsequence", "subsequences"),
+    # The peer takes a nanosecond or more for each cell of these: 100,000 rows would take minutes.
     all_pairs("edit_distance", "costs", 5000, COSTS, WEIGHTS),
     all_pairs("local_alignment", "local", 5000),
     Subject("sequence.MarkovChain", partial(chain, states_of), numpy_chain, **NARROW),
