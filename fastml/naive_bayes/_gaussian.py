@@ -106,8 +106,10 @@ def _smoothing_unit(moments: GroupMoments) -> float:
     variances = whole.covariances()[0]
     unit = variances.max()
     if variances.min() < _DROWNED * unit:
-        # The classes must explain much more of a column than they would of noise.
-        chance = (np.count_nonzero(moments.weights) - 1) / whole.weights[0]
+        # The classes must explain much more of a column than they would of noise. Fractional
+        # weights, such as boosting's, which sum to one, do not say how many rows there are.
+        n_rows = np.inf if (moments.weights % 1).any() else whole.weights[0]
+        chance = (np.count_nonzero(moments.weights) - 1) / n_rows
         unexplained = 1 - max(0.01, min(20 * chance, 0.5))
         tells = moments.scatters.sum(axis=0) < unexplained * whole.scatters[0]
         for variance in np.sort(variances[tells & (variances > LEAST_VARIANCE / _DROWNED)])[::-1]:

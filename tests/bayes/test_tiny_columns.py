@@ -36,15 +36,31 @@ def test_a_timestamp_drowns_no_signal(spread):
     np.testing.assert_allclose(GaussianNB().fit(mixed, y).predict_proba(mixed), expected, atol=1e-7)
 
 
+def weak_signal_and_nanoseconds():
+    rng, labels = np.random.default_rng(2), np.arange(400) // 200
+    return np.column_stack([rng.normal(labels), 1.7e18 + 3e16 * rng.random(400)]), labels
+
+
+def test_a_timestamp_drowns_no_signal_under_weights_that_sum_to_one():
+    rows, labels = weak_signal_and_nanoseconds()
+    found = GaussianNB().fit(rows, labels, np.full(400, 1 / 400))
+    np.testing.assert_allclose(found.var_, GaussianNB(var_smoothing=0).fit(rows, labels).var_)
+
+
 def test_smoothing_still_drowns_a_column_of_rounding_noise():
     mixed = np.column_stack([X, 1e-17 * np.random.default_rng(1).normal(size=60)])
     assert GaussianNB().fit(mixed, y).epsilon_ == pytest.approx(1e-9 * X.var(axis=0).max())
 
 
 @pytest.mark.parametrize("form", ["full", "diag"])
-@pytest.mark.parametrize("scale", [1e-4, 1e-100])
+@pytest.mark.parametrize("scale", [5e-4, 1e-4, 1e-100])
 def test_a_mixture_of_tiny_columns_keeps_its_components(scale, form):
     rows, model = X + 3 * y[:, None], GaussianMixture(3, covariance_type=form, random_state=0)
     expected = model.fit(rows).predict_proba(rows)
     found = model.fit(rows * scale).predict_proba(rows * scale)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_tiny_reg_covar_still_keeps_a_mixture_of_equal_columns_finite():
+    rows = 1e-12 * X[:, [0, 0]]
+    assert np.isfinite(GaussianMixture(reg_covar=1e-20).fit(rows).score(rows))

@@ -49,12 +49,12 @@ class Family(NamedTuple):
 def regularisation(X: np.ndarray, weights: np.ndarray, reg_covar: float) -> float:
     """Return what to add to each variance.
 
-    A `reg_covar` that was meant to be small, yet exceeds every column's variance, would merge all
-    components. It then counts in units of the largest variance.
+    A `reg_covar` that was meant to be small, yet exceeds a tenth of every column's variance, would
+    merge components. A millionth of the largest variance then takes its place.
     """
     largest = class_moments(X, np.zeros(len(X), np.int32), weights, 1).covariances().max()
-    is_drowned = largest < reg_covar <= _SMALL_REG and reg_covar * largest > LEAST_VARIANCE
-    return float(reg_covar * largest) if is_drowned else reg_covar
+    is_drowned = largest / 10 < reg_covar <= _SMALL_REG and _SMALL_REG * largest > LEAST_VARIANCE
+    return float(_SMALL_REG * largest) if is_drowned else reg_covar
 
 
 class Run(NamedTuple):
