@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 
 import fastml
 from fastml.neural_network import GAN, Autoencoder, ConvNetClassifier
@@ -12,6 +13,7 @@ from fastml.neural_network import GAN, Autoencoder, ConvNetClassifier
 DIGITS = load_digits()
 IMAGES, LABELS = DIGITS.images / 16, DIGITS.target
 PIXELS = DIGITS.data.astype(np.float32)
+brief = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 def test_the_default_convnet_learns_digits():
@@ -21,7 +23,15 @@ def test_the_default_convnet_learns_digits():
     assert [weights.shape for weights in model.coefs_] == shapes
 
 
+def test_a_convnet_that_few_images_leave_half_trained_says_so():
+    model, images, labels = ConvNetClassifier(random_state=0), IMAGES[:60], LABELS[:60]
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        assert model.fit(images, labels).loss_ > 0.5
+    assert model.set_params(max_iter=100).fit(images, labels).loss_ < 0.1
+
+
 @pytest.mark.usefixtures("four_cores")
+@brief
 def test_the_form_and_range_of_images_and_the_threads_change_no_bit():
     def probabilities(images, threads=1, **options):
         with fastml.set_threads(threads):
@@ -41,6 +51,7 @@ def test_the_form_and_range_of_images_and_the_threads_change_no_bit():
 @pytest.mark.parametrize(
     ("scale", "origin"), [(1e-200, 0), (1e200, 0), (1e-60, 0), (1e60, 0), (1, 1e9)]
 )
+@brief
 def test_units_and_origin_of_pixels_do_not_change_the_convnet(scale, origin):
     model, images = ConvNetClassifier(max_iter=1, random_state=0), IMAGES[:64]
     expected = model.fit(images, LABELS[:64]).predict_proba(images)
@@ -48,6 +59,7 @@ def test_units_and_origin_of_pixels_do_not_change_the_convnet(scale, origin):
     assert_allclose(model.fit(images, LABELS[:64]).predict_proba(images), expected, atol=1e-3)
 
 
+@brief
 def test_weightless_images_do_not_change_the_convnet():
     model, images = ConvNetClassifier(max_iter=1, random_state=0), IMAGES[:80].copy()
     expected = model.fit(images[:64], LABELS[:64]).predict_proba(IMAGES[:9])
@@ -76,6 +88,7 @@ def test_wrong_images_or_layers_get_a_clear_error(options, images, message):
 
 
 @pytest.mark.parametrize("shape", [(4, 16), (8, 8, 3), (9, 9)])
+@brief
 def test_images_must_keep_the_fitted_shape(shape):
     model = ConvNetClassifier(max_iter=1).fit(IMAGES[:20], LABELS[:20])
     with pytest.raises(ValueError, match=r"but this network takes \(8, 8, 1\)"):
@@ -107,6 +120,7 @@ def test_training_with_noise_teaches_it_to_remove_noise():
 
 
 @pytest.mark.parametrize(("scale", "origin"), [(1e-200, 0), (1e200, 0), (1e-12, 0), (1, 1e9)])
+@brief
 def test_units_and_origin_do_not_change_the_codes(scale, origin):
     model = Autoencoder(3, (8,), max_iter=3, early_stopping=True, random_state=0)
     expected = model.fit_transform(DIGITS.data)

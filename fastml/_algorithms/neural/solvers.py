@@ -21,6 +21,8 @@ DIVERGED = (
 )
 _AUTO_BATCH = 200
 _SLOWDOWN, _LEAST_RATE = 5, 1e-6  # of the adaptive schedule
+# A cosine schedule is meant to end at max_iter, but a shorter one leaves a network half trained.
+_LEAST_COSINE_STEPS = 100
 
 
 class Settings(NamedTuple):
@@ -157,7 +159,7 @@ class Problem:
             if self._has_stalled(run, badness):
                 run.converged = True
                 break
-        run.converged |= settings.learning_rate == "cosine"  # the schedule has run its course
+        run.converged |= settings.learning_rate == "cosine" and run.n_steps >= _LEAST_COSINE_STEPS
         run.parameters = kept
         require_finite(kept)
 
