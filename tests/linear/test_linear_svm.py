@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -115,3 +117,42 @@ def test_machines_fitted_side_by_side_are_those_fitted_alone(loss):
 def test_a_constant_target_is_fitted_by_the_intercept():
     X, _, _ = table(120)
     assert_allclose(LinearSVR().fit(X, np.full(120, 2.0)).predict(X), 2, rtol=1e-4)
+
+
+def two_timestamps(n_rows=200):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(n_rows, 4))
+    return Z + np.array([1.7e9, 0, -1.6e9, 0]), Z @ [1, 1, 2, 1] + rng.normal(size=n_rows)
+
+
+def exact_ridge(X, y, bias):
+    """Minimise |w|**2 / 2 + |y - [X, bias] w|**2 in rational numbers."""
+    A = np.vectorize(Fraction)(np.column_stack([X, np.full(len(y), float(bias)), y]))
+    system = A[:, :-1].T @ A + np.eye(A.shape[1] - 1, A.shape[1], dtype=int) * Fraction(1, 2)
+    for j in range(len(system)):
+        pivot = system[j] / system[j, j]
+        system -= np.outer(system[:, j], pivot)
+        system[j] = pivot
+    return system[:-1, -1].astype(float), float(system[-1, -1]) * bias
+
+
+@pytest.mark.parametrize("form", [np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("columns", "bias"), [([0, 1, 2, 3], 1), ([0, 2], 0), ([0, 1, 2], 1e12), ([0, 1], 1e9)]
+)
+def test_distant_columns_keep_their_differences(form, columns, bias):
+    X, y = two_timestamps()
+    X, weights = X[:, columns], np.append(0, np.ones(len(y) - 1))
+    X[0] = 0
+    model = LinearSVR(loss="squared_epsilon_insensitive", fit_intercept=bias > 0)
+    model.set_params(intercept_scaling=bias or 1).fit(form(X), y, weights)
+    coef, intercept = exact_ridge(X[1:], y[1:], bias)
+    assert_allclose(model.coef_, coef, atol=1e-5)
+    assert_allclose(model.predict(X[1:]), X[1:] @ coef + intercept, atol=1e-4)
+
+
+def test_an_l1_penalty_warns_of_distant_columns_that_it_cannot_tell_apart():
+    X, y = two_timestamps()
+    with pytest.warns(ConvergenceWarning, match="StandardScaler"):
+        LinearSVC(penalty="l1").fit(X, y > 0)
+    LinearSVC(penalty="l1").fit(X[:, :2], y > 0)

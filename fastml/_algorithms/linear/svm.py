@@ -6,11 +6,13 @@ Wide problems go to dual coordinate descent, and the others to the primal solver
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._algorithms.linear.design import Design, aligned_zeros
+from fastml._algorithms.linear.distant import FAR, DistantColumns
 from fastml._algorithms.linear.losses import Loss, is_smooth, penalty_on
 from fastml._algorithms.linear.multipliers import is_gap_small, minimise_kinked, target_scale
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
@@ -56,10 +58,25 @@ def fit_machines(
 ) -> list[Machine]:
     """Fit machines to X, where `problem(number)` gives the rows' targets and costs."""
     design = Design(X).compressed()
+    lengths = design.squared_lengths()
+    solve = partial(_fit_machines, n_machines, problem, advance)
+    distant = DistantColumns(X, problem(0)[1], recipe.bias) if lengths.max() > FAR**2 else None
+    if distant is None or not distant.are_parallel:
+        return solve(design, lengths, recipe)
+    if recipe.is_l1:  # which no reflection keeps
+        machines = solve(design, lengths, recipe)
+        return [m._replace(converged=m.converged and not distant.are_blurred) for m in machines]
+    design = Design(distant.reflected(X)).compressed()
+    machines = solve(design, design.squared_lengths(), recipe._replace(bias=distant.bias_left))
+    return [machine._replace(coef=distant.restored(machine.coef)) for machine in machines]
+
+
+def _fit_machines(
+    n_machines: int, problem: Any, advance: Advance, design: Design, lengths: Any, recipe: Recipe
+) -> list[Machine]:
     bias, l1, l2 = recipe.bias, float(recipe.is_l1), float(not recipe.is_l1)
     penalty = penalty_on(design.n_columns, l1, l2)
     penalty.l1[-1], penalty.l2[-1] = l1 / (bias or 1), l2 / (bias or 1) ** 2
-    lengths = design.squared_lengths()
     is_dual = (
         not recipe.is_l1
         and LinearObjective(design, lengths, True).hessian_steps() > _DUAL_FROM_STEPS
