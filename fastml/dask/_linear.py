@@ -1,5 +1,6 @@
 """Linear models on Dask."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import fastml.linear_model
 from fastml._algorithms.blockwise.least_squares import Measured, measure, solve_least_squares
 from fastml._algorithms.blockwise.logistic import BlockLogLoss, merge_outlines, outline_of
 from fastml._algorithms.blockwise.passes import Block
-from fastml._algorithms.linear.design import centred_design
+from fastml._algorithms.linear.design import centred_design, tiny_columns
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.logistic import solve_logistic
 from fastml._protocol.estimator import warn_not_converged
@@ -97,13 +98,17 @@ class LogisticRegression(DaskEstimator, fastml.linear_model.LogisticRegression):
 
     def _fit_blocks(self, blocks: Blocks) -> None:
         strengths, fit_intercept, blocks = self._strengths(), self.fit_intercept, blocks.numeric()
-        found = blocks.reduce(_survey, _merge_surveys, fit_intercept, weightless=True)
-        (classes, totals), outline = found
+        found = blocks.reduce(
+            _survey, _merge_surveys, fit_intercept, sum(strengths), weightless=True
+        )
+        (classes, totals), outline, is_tiny = found
         require_rows(outline)
         factors = self._class_factors(Labels(classes, np.arange(len(classes))), totals)
         self.classes_ = classes
         blocks = blocks.then(with_codes, classes, None if self.class_weight is None else factors)
         loss = BlockLogLoss(blocks, outline, len(classes), bool(fit_intercept), not strengths[0])
+        if is_tiny.any():
+            loss.refuse_tiny(is_tiny)
         start = self._warm_start(loss.n_outputs)
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
             settings = Settings(bool(fit_intercept), self.tol, self.max_iter, start, advance)
@@ -111,12 +116,15 @@ class LogisticRegression(DaskEstimator, fastml.linear_model.LogisticRegression):
                 self._keep(solve_logistic(loss, totals * factors, strengths, settings))
 
 
-def _survey(block: Block, fit_intercept: bool) -> tuple[Any, Any]:
+def _survey(block: Block, fit_intercept: bool, penalty: float) -> tuple[Any, Any, Any]:
     if not block.weights.any():
-        return tally(block), None
-    return tally(block), outline_of(centred_design(block.X, block.weights, fit_intercept))
+        return tally(block), None, False
+    design = centred_design(block.X, block.weights, fit_intercept)
+    return tally(block), outline_of(design), tiny_columns(design, block.weights, penalty)
 
 
-def _merge_surveys(parts: list[Any]) -> tuple[Any, Any]:
-    tallies, outlines = [own for own, _ in parts], [outline for _, outline in parts if outline]
-    return merge_tallies(tallies), merge_outlines(outlines) if outlines else None
+def _merge_surveys(parts: list[Any]) -> tuple[Any, Any, Any]:
+    tallies, outlines, masks = zip(*parts, strict=True)
+    found = [outline for outline in outlines if outline]
+    outline = merge_outlines(found) if found else None
+    return merge_tallies(list(tallies)), outline, reduce(np.logical_or, masks)

@@ -179,3 +179,14 @@ def test_neighbours_with_many_ties(metric):
     assert_array_equal(model.fit(X).kneighbors(split(X))[1], local.kneighbors(X)[1])
     with pytest.raises(ValueError, match="n_neighbors must be"):
         model.fit(split(X)).kneighbors(n_neighbors=600)
+
+
+def test_unpenalised_logistic_regression_refuses_only_columns_that_are_tiny_in_all_blocks():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 3)), rng.integers(2, size=600)
+    X[:400, 1] *= 1e-200
+    both(fd.LogisticRegression(C=np.inf, tol=1e-10), X, y, 1e-6)
+    X[400:, 1] = 0
+    with pytest.raises(ValueError, match="Column 1 of X has values so small"):
+        fd.LogisticRegression(C=np.inf).fit(split(X), split(y))
+    both(fd.LogisticRegression(tol=1e-10), X, y, 1e-6)

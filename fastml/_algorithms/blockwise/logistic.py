@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._algorithms.blockwise.passes import Block, Passes, added
-from fastml._algorithms.linear.design import Design
+from fastml._algorithms.linear.design import LEAST_VARIANCE, Design, refuse_underflow
 from fastml._algorithms.linear.logistic import log_loss_of
 from fastml._algorithms.linear.moments import gram_row_ns
 from fastml._algorithms.linear.newton import Curvature, Point, cholesky_solver
@@ -107,6 +107,11 @@ class BlockLogLoss(LinearObjective):
         require_memory(80 * len(chosen) ** 2, what, "Lower C, or use l1_ratio=0.")
         return self._losses.reduce(_hessian, added, point.state[0], part.columns, chosen).copy()
 
+    def refuse_tiny(self, is_suspect: np.ndarray) -> None:
+        """Refuse a column whose squares underflow in some block, unless others make up for it."""
+        total, (_, squares) = self._losses.reduce(_weighted_moments, added)
+        refuse_underflow(is_suspect & (squares / total < LEAST_VARIANCE))
+
     def is_separated_by(self, parameters: np.ndarray) -> bool:
         """Return whether these parameters label every row of any weight rightly."""
         return self._losses.reduce(lambda block: block.y.is_separated_by(parameters), all)
@@ -136,6 +141,10 @@ def _column_moments(block: Block, coef: np.ndarray) -> tuple[float, np.ndarray]:
     loss = block.y
     bends = loss.bends(loss.evaluate(coef))
     return bends.sum(), loss.design.column_moments(bends)
+
+
+def _weighted_moments(block: Block) -> tuple[float, np.ndarray]:
+    return block.weights.sum(), block.y.design.column_moments(block.weights)
 
 
 def _hessian(block: Block, coef: np.ndarray, columns: np.ndarray, chosen: np.ndarray) -> np.ndarray:

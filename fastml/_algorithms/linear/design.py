@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.linear.scores import NO_BIAS, multiply_rows
+from fastml._algorithms.linear.scores import multiply_rows
 from fastml._kernels.linear import products
 from fastml._kernels.linear.rows import SPARE, WIDTH, Rows
 from fastml._runtime.memory import aligned_empty
@@ -75,9 +75,10 @@ class Design:
         return add_up(self.over_blocks(add, 1 + width / 4, self.n_columns * width))
 
     def block_times(
-        self, start: int, stop: int, coef: np.ndarray, out: np.ndarray, bias: np.ndarray = NO_BIAS
+        self, start: int, stop: int, coef: np.ndarray, out: np.ndarray, bias: Any = None
     ) -> None:
         """Set `out` to the product of some rows with a thin C matrix, plus `bias`."""
+        bias = np.zeros(out.shape[1]) if bias is None else bias
         if self.is_sparse or not self.origin.any():
             multiply_rows(self.matrix, start, stop, coef, out, bias)
             return
@@ -234,8 +235,13 @@ def refuse_underflow(is_too_small: np.ndarray) -> None:
 
 def refuse_tiny_columns(design: Design, weights: np.ndarray, penalty: Any = 0.0) -> None:
     """Refuse a column whose squares underflow, unless the `penalty` on it makes them irrelevant."""
+    refuse_underflow(tiny_columns(design, weights, penalty))
+
+
+def tiny_columns(design: Design, weights: np.ndarray, penalty: Any) -> np.ndarray:
+    """Return the mask of the columns that `refuse_tiny_columns` refuses."""
     if np.min(penalty) >= _DROWNING:
-        return
+        return np.zeros(design.n_columns, bool)
     # One ordinary value clears a column, so a few rows nearly always clear them all.
     if design.is_sparse:
         sizes = abs(design.rows.data)
@@ -243,13 +249,13 @@ def refuse_tiny_columns(design: Design, weights: np.ndarray, penalty: Any = 0.0)
         sample = design.dense_block(0, _SAMPLED_ROWS)
         sizes = abs(sample[weights[:_SAMPLED_ROWS] > 0]).max(axis=0, initial=0)
     if float(sizes.min(initial=1)) > _DROWNING:
-        return
+        return np.zeros(design.n_columns, bool)
     squares = design.column_moments(weights)[1] / weights.sum()
     is_tiny = (squares < LEAST_VARIANCE) & (penalty < _DROWNING)
     if is_tiny.any():  # huge weights tell these from columns of zeros
         magnified = design.take(np.flatnonzero(is_tiny)).column_moments(1e300 * (weights > 0))
         is_tiny[is_tiny] = magnified[1] > 0
-    refuse_underflow(is_tiny)
+    return is_tiny
 
 
 def require_squarable_targets(y: np.ndarray) -> None:

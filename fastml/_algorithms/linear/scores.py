@@ -14,13 +14,13 @@ from fastml._kernels.linear import chances, products
 from fastml._kernels.linear.rows import Rows
 from fastml._runtime.pool import run_blocks
 
-NO_BIAS = _NO_ORIGIN = np.empty(0)
+_NO_ORIGIN = np.empty(0)
 _CACHED = 1 << 16  # elements
 _TINY = 1 << 12  # multiplications, too few to earn back the set-up of a kernel
 
 
 def multiply_rows(
-    X: Any, start: int, stop: int, columns: np.ndarray, out: np.ndarray, bias: np.ndarray = NO_BIAS
+    X: Any, start: int, stop: int, columns: np.ndarray, out: np.ndarray, bias: np.ndarray
 ) -> None:
     """Set `out` to X[start:stop] @ columns + bias. The other arrays are C arrays of float64."""
     is_dense, is_single = isinstance(X, np.ndarray), out.shape[1] == 1
@@ -36,7 +36,7 @@ def multiply_rows(
         products.multiply_columns(X.T, start, stop, columns.ravel(), out.ravel())
     else:
         products.multiply(_rows(X), start, stop, columns.ravel(), out.ravel())
-    if is_single and bias.size:
+    if is_single:
         out += bias
 
 
