@@ -48,6 +48,7 @@ class GaussianNB(NaiveBayes):
     """
 
     _rules: ClassVar = {"priors": ARRAY | NONE, "var_smoothing": real(0)}
+    _remainders_: Any = 0.0  # what adding `epsilon_` rounded off the variances; format 1 lacks it
 
     def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
         self.priors = priors
@@ -59,7 +60,8 @@ class GaussianNB(NaiveBayes):
         moments = class_moments(X, codes, weights, len(self.classes_))
         if "class_count_" in vars(self):
             counts = np.asarray(self.class_count_)
-            scatters = np.maximum(np.subtract(self.var_, self.epsilon_), 0) * counts[:, None]
+            variances = np.subtract(self.var_, self.epsilon_) + self._remainders_
+            scatters = np.maximum(variances, 0) * counts[:, None]
             moments = merge_class_moments([GroupMoments(counts, self.theta_, scatters), moments])
         self._adopt(moments)
 
@@ -77,7 +79,10 @@ class GaussianNB(NaiveBayes):
         self.epsilon_: float = self.var_smoothing * (unit or 1)
         self.class_count_, self.class_prior_ = moments.weights, priors
         self.theta_: np.ndarray = moments.means
-        self.var_: np.ndarray = moments.covariances() + self.epsilon_
+        variances = moments.covariances()
+        self.var_: np.ndarray = variances + self.epsilon_
+        # A column that is drowned now may tell the classes apart after the next batch.
+        self._remainders_ = variances - (self.var_ - self.epsilon_)
 
     def _joint(self) -> Gaussians:
         is_seen, variances = np.asarray(self.class_count_) > 0, np.asarray(self.var_, np.float64)
@@ -98,6 +103,8 @@ class GaussianNB(NaiveBayes):
     def _check_state(self) -> None:
         k, d = len(self.classes_), self.n_features_in_
         self._require_shapes(theta_=(k, d), var_=(k, d), class_count_=(k,), class_prior_=(k,))
+        if "_remainders_" in vars(self):
+            self._require_shapes(_remainders_=(k, d))
 
 
 def _smoothing_unit(moments: GroupMoments) -> float:

@@ -47,6 +47,13 @@ def test_a_timestamp_drowns_no_signal_under_weights_that_sum_to_one():
     np.testing.assert_allclose(found.var_, GaussianNB(var_smoothing=0).fit(rows, labels).var_)
 
 
+def test_batches_lose_no_column_that_a_timestamp_drowns_at_first():
+    (rows, labels), stream = weak_signal_and_nanoseconds(), GaussianNB()
+    for batch in np.split(np.arange(400), 20):
+        stream.partial_fit(rows[batch], labels[batch], classes=[0, 1])
+    np.testing.assert_allclose(stream.var_, GaussianNB().fit(rows, labels).var_)
+
+
 def test_smoothing_still_drowns_a_column_of_rounding_noise():
     mixed = np.column_stack([X, 1e-17 * np.random.default_rng(1).normal(size=60)])
     assert GaussianNB().fit(mixed, y).epsilon_ == pytest.approx(1e-9 * X.var(axis=0).max())
