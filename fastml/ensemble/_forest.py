@@ -1,6 +1,7 @@
 """What all forests share."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from numbers import Integral
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
@@ -238,6 +239,17 @@ class Forest(MetaEstimatorMixin, TreeModel):
 
     def __bool__(self) -> bool:
         return True
+
+    def __copy__(self) -> Self:
+        # Copies would otherwise go through the stored state, and be packed and unpacked.
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
 
     def _packed(self, **packed: Any) -> dict[str, Any]:
         """Pack only as much as a small file needs, since a memory map can share the rest."""

@@ -12,8 +12,9 @@ from fastml._algorithms.tree.member_packing import (
     unpacked_members,
 )
 from fastml._algorithms.tree.packing import is_bulky, packed_trees
+from fastml._algorithms.tree.problem import Draws
 from fastml._algorithms.tree.quantiles import Members, extend_members, quantiles_of
-from fastml._algorithms.tree.squeeze import bytes_in
+from fastml._algorithms.tree.squeeze import bytes_in, checksum
 from fastml._protocol.estimator import fitted
 from fastml._protocol.parameters import BOOLEAN
 from fastml._protocol.state import require, require_array, require_indices
@@ -39,10 +40,14 @@ class ForestRegressor(TreeRegressorModel, Forest):
             return packed
         if packed not in _OPENED:
             with blaming(self, "is damaged"):
-                members = unpacked_members(self._trees_, packed, self._sample_ and self._draws())
+                members = unpacked_members(self._trees_, packed, self._draws_of)
                 self._require_members(members)
             _OPENED[packed] = members
         return _OPENED[packed]
+
+    def _draws_of(self, n_rows: int) -> Draws | None:
+        """Return the draws of the last fit, if that was on so many rows."""
+        return self._draws() if self._sample_ and self._sample_[0] == n_rows else None
 
     def _keep_members(self, members: Members | None, y: Any, weights: Any, *, is_new: bool) -> None:
         if members is not None:
@@ -85,23 +90,26 @@ class ForestRegressor(TreeRegressorModel, Forest):
     def _packed(self, **packed: Any) -> dict[str, Any]:
         if (members := vars(self).get("_members_")) is None:
             return super()._packed()
-        trees, sample = self._trees_, self._sample_
+        trees = self._trees_
         if isinstance(members, Members) and is_bulky(trees, vars(self)):
-            draws = self._draws() if sample and sample[0] == len(members.targets) else None
-            members = packed_members(trees, members, draws)
+            members = packed_members(trees, members, self._draws_of)
         packed = super()._packed(_members_=members)
         # The last resort, since loading must then unpack the members.
         gains_much = trees.inner is None and bytes_in(trees.values) > bytes_in(members)
         if gains_much and is_bulky(trees, vars(self) | packed):
             toggled = toggle_means(trees, cast(Members, self._members))
-            packed |= {"_trees_": packed_trees(toggled), "_lacks_means_": True}
+            packed |= {
+                "_trees_": packed_trees(toggled),
+                "_values_checksum_": _values_checksum(trees),
+            }
         return packed
 
     def _unpack(self) -> None:
         super()._unpack()
-        if self.__dict__.pop("_lacks_means_", False):
+        if (expected := self.__dict__.pop("_values_checksum_", None)) is not None:
             self._check_state()
             self._trees_ = toggle_means(self._trees_, cast(Members, self._members))
+            require(_values_checksum(self._trees_) == expected, "the values match their checksum")
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -118,6 +126,10 @@ class ForestRegressor(TreeRegressorModel, Forest):
         require_array("their weights", weights, np.float64, len(weights) and len(targets))
         is_positive = not len(weights) or (np.isfinite(weights).all() and weights[rows].all())
         require(is_positive and (weights >= 0).all(), "members have weight")
+
+
+def _values_checksum(trees: Any) -> int:
+    return checksum(trees.values.view(np.int64))
 
 
 class RandomForestRegressor(ForestRegressor):

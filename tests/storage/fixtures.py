@@ -74,6 +74,7 @@ def packed_forests():
     rising = {"monotonic_cst": [0, 1, 1], "max_depth": 3}
     for name, model, data in [
         ("cells", RandomForestRegressor(12, max_depth=3, categorical_features=[1]), (y, weights)),
+        ("drawn", RandomForestRegressor(12, max_depth=3), (outputs,)),
         ("gaps", RandomForestRegressor(1, max_depth=3, criterion="absolute_error"), (y,)),
         ("means", ExtraTreesRegressor(4, min_samples_leaf=2), (outputs, weights)),
         ("amounts", RandomForestClassifier(3, max_depth=1), (labels,)),

@@ -1,7 +1,10 @@
 """A stored forest is small in every setting, and comes back bit for bit."""
 
 import contextlib
+import copy
 import pickle
+import zlib
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -11,7 +14,7 @@ from numpy.testing import assert_array_equal, assert_equal
 from sklearn.datasets import make_friedman1
 
 import fastml
-from fastml._algorithms.tree import member_packing, packing, squeeze
+from fastml._algorithms.tree import member_packing, packing, problem, squeeze
 from fastml._algorithms.tree.member_packing import PackedMembers
 from fastml.ensemble import (
     ExtraTreesClassifier,
@@ -21,7 +24,7 @@ from fastml.ensemble import (
 )
 from fastml.tree import ObliqueTreeClassifier
 from tests.processes import in_fork
-from tests.storage.fixtures import flat_answers, packed_forests
+from tests.storage.fixtures import ARCHIVES, flat_answers, packed_forests
 
 X, Y = make_friedman1(1500, 5, noise=1, random_state=0)
 NOISY = Y[:, None] + np.random.default_rng(0).normal(size=(1500, 20))
@@ -129,6 +132,52 @@ def test_a_flipped_bit_in_a_pickle_of_packed_arrays_is_noticed():
     damaged = pickled[:place] + bytes([pickled[place] ^ 1]) + pickled[place + 1 :]
     with pytest.raises(ValueError, match="is damaged: a packed array"):
         pickle.loads(damaged).predict_quantiles(X)
+
+
+def stored_forest(name):
+    with ZipFile(ARCHIVES / "2.zip") as archive:
+        return pickle.loads(archive.read(f"{name}.pickle"))
+
+
+@pytest.mark.parametrize("name", ["RandomForestRegressor-cells", "RandomForestRegressor-drawn"])
+def test_stored_forests_pin_the_bootstrap(name, monkeypatch):
+    monkeypatch.setattr(problem, "_DRAWS_AT_ONCE", 7)
+    assert len(stored_forest(name)._members.rows)
+    counts = problem.Bootstrap.counts
+    monkeypatch.setattr(problem.Bootstrap, "counts", lambda *given: counts(*given) + 1)
+    with pytest.raises(ValueError, match="members do not match their checksum"):
+        stored_forest(name).predict_quantiles(X[:, :3])
+
+
+def test_stored_forests_pin_the_last_bit_of_the_means(monkeypatch):
+    monkeypatch.setattr(np, "nan_to_num", lambda means: np.nextafter(means, 0))
+    with pytest.raises(ValueError, match="values match their checksum"):
+        stored_forest("ExtraTreesRegressor-means")
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_chunk_holds_the_byte_planes_of_2_to_the_18_numbers(order):
+    numbers = np.arange(2**18 + 3).astype(f"{order}u4")
+    parts = np.split(numbers.view(np.uint8).reshape(-1, 4), [2**18])
+    chunks = [zlib.compress(part.T.tobytes(), 1) for part in parts]
+    assert_array_equal(squeeze.restored((numbers.dtype.str, numbers.shape, chunks)), numbers)
+
+
+def test_a_few_bytes_cannot_ask_for_all_memory():
+    line, places = np.zeros((1, 2**20)), np.zeros(2**22, np.uint8)
+    with pytest.raises(ValueError, match="unpacking it needs"):
+        squeeze.restored((squeeze.squeezed(line), squeeze.squeezed(places)))
+    for shape in (1,), (2**40,):
+        with pytest.raises(ValueError, match="does not have its shape"):
+            squeeze.restored(("|u1", shape, [zlib.compress(places.tobytes())]))
+
+
+def test_copies_are_not_packed():
+    model = RandomForestRegressor(9, max_depth=3, random_state=0).fit(X, Y)
+    assert copy.copy(model)._trees_ is model._trees_
+    twin = copy.deepcopy(model)
+    assert not np.shares_memory(twin._members_.rows, model._members_.rows)
+    assert_array_equal(twin.predict_quantiles(X), model.predict_quantiles(X))
 
 
 def test_altered_packed_arrays_are_refused_or_harmless(monkeypatch):

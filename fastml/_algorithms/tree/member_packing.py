@@ -4,6 +4,9 @@ Only their difference from a guess is kept, and the guess takes no bytes for eac
 cut a feature into cells, and a row that is put in the right cell of each feature finds its leaves
 by itself. Its draws follow from the seeds. The cells are worked out from the members, so they tell
 nothing more about X.
+
+The guess uses only comparisons, whole numbers and `Bootstrap`, so it is the same on every CPU. A
+checksum makes sure: a guess that differed would otherwise give wrong quantiles in silence.
 """
 
 from collections.abc import Callable
@@ -16,7 +19,14 @@ from scipy import sparse
 from fastml._algorithms.tree.predict import leaf_numbers
 from fastml._algorithms.tree.problem import Draws
 from fastml._algorithms.tree.quantiles import Members
-from fastml._algorithms.tree.squeeze import Squeezed, bytes_in, restored, squeezed
+from fastml._algorithms.tree.squeeze import (
+    Squeezed,
+    bytes_in,
+    checksum,
+    require_room,
+    restored,
+    squeezed,
+)
 from fastml._algorithms.tree.store import Trees, compact, offsets_of, ranges
 from fastml._kernels.tree.nodes import confine_rows
 from fastml._kernels.tree.records import DETAILED, MISSING_RIGHT, TEST
@@ -37,44 +47,54 @@ class PackedMembers:
     targets: Squeezed
     weights: Squeezed
     cells: Squeezed | None  # (feature, row); without them the guess is 0
+    checksum: int  # of the matrix itself
 
 
-def packed_members(trees: Trees, members: Members, draws: Draws | None) -> PackedMembers:
+# Given the number of training rows, the trees' draws of them, if those are known.
+DrawsOf = Callable[[int], Draws | None]
+
+
+def packed_members(trees: Trees, members: Members, draws_of: DrawsOf) -> PackedMembers:
     """Return the members in the smaller of two forms: with cells, and without."""
     begins, firsts = offsets_of(members.counts), trees.first_leaves
     shared = squeezed(members.targets), squeezed(members.weights)
+    draws = draws_of(len(members.targets))
 
     def pack(cells: Any) -> PackedMembers:
         guess = _guesser(trees, cells, members.weights, draws)
 
-        def of_tree(tree: int) -> tuple[np.ndarray, ...]:
+        def of_tree(tree: int) -> tuple[Any, ...]:
             held = _held(members, begins[firsts[tree] : firsts[tree + 1] + 1])
+            mark = checksum(held.indptr, held.indices, held.data)
             held = held if cells is None else held - guess(tree)
             lengths, gaps = np.diff(held.indptr), np.diff(held.indices, prepend=0)
             starts = held.indptr[:-1][lengths > 0]
             gaps[starts] = held.indices[starts]
-            return compact(lengths), compact(gaps), held.data
+            return compact(lengths), compact(gaps), held.data, mark
 
-        parts = zip(*run_tasks(of_tree, len(trees)), strict=True)
+        *parts, marks = zip(*run_tasks(of_tree, len(trees)), strict=True)
         lengths, gaps, times = (squeezed(np.concatenate(part)) for part in parts)
-        return PackedMembers(
-            lengths, gaps, times, *shared, None if cells is None else squeezed(cells)
-        )
+        packed_cells = None if cells is None else squeezed(cells)
+        return PackedMembers(lengths, gaps, times, *shared, packed_cells, checksum(marks))
 
     if draws is None or len(members.targets) * trees.n_features >= 2 * len(members.rows):
         return pack(None)
     return min(pack(None), pack(_cells(trees, members, begins)), key=bytes_in)
 
 
-def unpacked_members(trees: Trees, packed: PackedMembers, draws: Draws | None) -> Members:
+def unpacked_members(trees: Trees, packed: PackedMembers, draws_of: DrawsOf) -> Members:
     """Return the members that were packed, which have yet to be checked."""
-    lengths, gaps, times, targets, weights, cells = (
-        form and restored(form) for form in vars(packed).values()
-    )
+    forms = packed.lengths, packed.gaps, packed.times, packed.targets, packed.weights
+    lengths, gaps, times, targets, weights = map(restored, forms)
+    cells = None if packed.cells is None else restored(packed.cells)
+    if cells is not None and cells.shape != (trees.n_features, len(targets)):
+        raise ValueError("expected a cell for each feature and row")
     begins, firsts = offsets_of(lengths), trees.first_leaves
-    guess = _guesser(trees, cells, weights, draws)
+    if not (np.diff(begins) >= 0).all() or begins[-1] != len(gaps):
+        raise ValueError("expected that leaves divide the members")
+    guess = _guesser(trees, cells, weights, draws_of(len(targets)))
 
-    def of_tree(tree: int) -> tuple[np.ndarray, np.ndarray]:
+    def of_tree(tree: int) -> tuple[Any, ...]:
         edges = begins[firsts[tree] : firsts[tree + 1] + 1]
         own, sizes = slice(edges[0], edges[-1]), np.diff(edges)
         running = offsets_of(gaps[own])
@@ -82,10 +102,15 @@ def unpacked_members(trees: Trees, packed: PackedMembers, draws: Draws | None) -
         held = _matrix(times[own], rows, sizes, len(targets))
         held = held if cells is None else held + guess(tree)
         counts = np.diff(offsets_of(held.data)[held.indptr])
-        return compact(counts), compact(held.indices).repeat(held.data)
+        mark = checksum(held.indptr, held.indices, held.data)
+        return compact(counts), compact(held.indices), compact(held.data), mark
 
-    counts, rows = map(np.concatenate, zip(*run_tasks(of_tree, len(trees)), strict=True))
-    return Members(counts, rows, targets, weights)
+    counts, rows, repeats, marks = zip(*run_tasks(of_tree, len(trees)), strict=True)
+    if checksum(marks) != packed.checksum:
+        raise ValueError("the leaves' members do not match their checksum")
+    require_room(rows[0].itemsize * sum(own.sum(dtype=float) for own in repeats))
+    drawn = run_tasks(lambda tree: rows[tree].repeat(repeats[tree]), len(trees))
+    return Members(np.concatenate(counts), np.concatenate(drawn), targets, weights)
 
 
 def _held(members: Members, edges: np.ndarray) -> Any:
@@ -156,6 +181,7 @@ def _guesser(trees: Any, cells: Any, weights: np.ndarray, draws: Any) -> Callabl
     Cell k is level k, or ends at the threshold of rank k. Past the last come infinity and NaN.
     """
     if cells is not None:
+        require_room(8 * cells.size)
         X = np.empty((cells.shape[1], trees.n_features))
         for feature, splits in enumerate(_splits_by_feature(trees)):
             cuts = np.arange(_LEVELS) if _are_sets(trees, splits) else trees.thresholds[splits]

@@ -104,7 +104,10 @@ class Problem:
 
 
 class Bootstrap:
-    """Samples of `n_draws` rows, drawn with replacement and in proportion to any weights."""
+    """Samples of `n_draws` rows, drawn with replacement and in proportion to any weights.
+
+    Stored forests hold only the seeds, so which rows a seed draws must never change.
+    """
 
     def __init__(self, n_draws: int, weights: np.ndarray | None) -> None:
         self.n_draws = n_draws

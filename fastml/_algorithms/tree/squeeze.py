@@ -1,5 +1,6 @@
 """Lossless compression of arrays. What `restored` reads is part of the stored format."""
 
+import math
 import zlib
 from dataclasses import is_dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastml._algorithms.tree.store import compact
+from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_tasks
 
 _CHUNK = 1 << 18  # numbers
@@ -46,18 +48,46 @@ def _deflated(array: np.ndarray) -> Squeezed:
 def restored(form: Squeezed) -> np.ndarray:
     """Return the array that was `squeezed`."""
     if len(form) == 2:
-        return restored(form[0])[restored(form[1])]
-    dtype, shape, chunks = np.dtype(form[0]), *form[1:]
+        lines, places = map(_inflated, form)
+        require_room(lines[:1].nbytes * places.size)
+        return lines[places]
+    return _inflated(form)
 
-    def inflate(chunk: int) -> np.ndarray:
+
+def _inflated(form: Squeezed) -> np.ndarray:
+    dtype, shape, chunks = np.dtype(form[0]), *form[1:]
+    if dtype.kind not in "iuf" or len(chunks) != -(-math.prod(shape) // _CHUNK):
+        raise ValueError("a packed array does not have its shape")
+    require_room(math.prod(shape) * dtype.itemsize)
+    array = np.empty(shape, dtype)
+    numbers = array.ravel().view(np.uint8).reshape(-1, dtype.itemsize)
+
+    def inflate(chunk: int) -> None:
+        planes, decoder = numbers[chunk * _CHUNK :][:_CHUNK].T, zlib.decompressobj()
         try:
-            planes = np.frombuffer(zlib.decompress(chunks[chunk]), np.uint8)
+            content = np.frombuffer(decoder.decompress(chunks[chunk], planes.size + 1), np.uint8)
         except zlib.error as error:
             raise ValueError(f"a packed array cannot be read ({error})") from error
-        return np.stack(list(planes.reshape(dtype.itemsize, -1)), axis=1).view(dtype).ravel()
+        if not decoder.eof or content.size != planes.size:
+            raise ValueError("a packed array does not have its shape")
+        for plane, own in zip(planes, content.reshape(planes.shape), strict=True):
+            plane[:] = own
 
-    parts = [np.empty(0, dtype), *run_tasks(inflate, len(chunks))]
-    return np.concatenate(parts, dtype=dtype.newbyteorder("=")).reshape(shape)
+    run_tasks(inflate, len(chunks))
+    return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def require_room(n_bytes: float) -> None:
+    """Refuse to unpack more than fits, which a few damaged bytes can ask for."""
+    require_memory(n_bytes, "unpacking it", "If the file is sound, open it on a larger machine")
+
+
+def checksum(*arrays: Any) -> int:
+    """Return the CRC-32 of whole numbers, whatever their type and byte order."""
+    total = 0
+    for array in arrays:
+        total = zlib.crc32(np.ascontiguousarray(array, "<i8").ravel().data, total)
+    return total
 
 
 def bytes_in(value: Any) -> int:
