@@ -12,6 +12,8 @@ from fastml._algorithms.gram import (
     gram,
     in_batches,
     is_worth_storing,
+    shifted,
+    tiny_unit,
 )
 from fastml._algorithms.kernel_methods.clusters import (
     center_scores,
@@ -111,6 +113,8 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         weights = check_weights(sample_weight, count_rows(X))
         check_cluster_count(k, weights.size)
         kernel = fit_kernel(self, X, weights, may_shift=True)
+        if kernel.name == "linear":  # its clusters are the same in any unit
+            kernel = kernel._replace(params=tiny_unit(shifted(X, kernel.origin)))
         if is_worth_storing(matrix := gram(kernel, X)):
             matrix = StoredGram(matrix.matrix())
         rng = np.random.default_rng(draw_seed(self.random_state))
@@ -128,7 +132,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         self._members_, self._weights_ = best.members.astype(np.int32), weights.copy()
         self._center_norms_ = best.center_norms
         self.labels_ = best.labels.astype(np.int32)
-        self.inertia_, self.n_iter_ = best.inertia, best.n_iter
+        self.inertia_, self.n_iter_ = best.inertia * kernel.unit**2, best.n_iter
         return self
 
     @fitted

@@ -83,7 +83,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
             raise ValueError(f"alpha must not be negative; got {self.alpha!r}.")
 
         kernel, self._normals_ = fit_kernel(self, X), None
-        if kernel.name == "linear" and suits_linear_ridge(X, alphas):
+        if kernel.name == "linear" and suits_linear_ridge(X):
             self._normals_, coefficients, converged = solve_linear_ridge(
                 X, targets, alphas, weights
             )

@@ -146,6 +146,17 @@ def test_a_precomputed_or_far_off_linear_kernel_gives_the_same_labels(model):
     assert_array_equal(model.fit(X + 1e9, y).predict(X + 1e9), expected)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("scale", [1e-60, 1e-170])
+def test_linear_clusters_are_the_same_at_tiny_scales(form, scale):
+    X = overlapping(120, 3)[0] + 1e6
+    model = KernelKMeans(3, kernel="linear", random_state=0)
+    labels, inertia = model.fit_predict(X), model.inertia_
+    stored = pickle.loads(pickle.dumps(model.fit(form(X * scale))))
+    assert_array_equal(stored.predict(form(X * scale)), labels)
+    assert_allclose(model.inertia_, inertia * scale**2)
+
+
 def test_logistic_regression_on_rows_of_zeros_gives_the_class_shares():
     model = KernelLogisticRegression(kernel="linear").fit(np.zeros((4, 2)), [0, 1, 1, 1])
     assert_allclose(model.predict_proba([[1, 2]]), [[0.25, 0.75]], atol=1e-4)

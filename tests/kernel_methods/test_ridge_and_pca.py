@@ -63,10 +63,21 @@ def test_a_large_ridge_system_is_solved_to_float64_accuracy(alpha, precisions, m
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_linear_ridge_keeps_small_columns_beside_a_timestamp(form):
+@pytest.mark.parametrize("alpha", [1e-8, 0])
+def test_linear_ridge_keeps_small_columns_beside_a_timestamp(form, alpha):
     X = counts(100)[0] * [1, 1, 1, 3e7] + [0, 0, 0, 1.7e9]
-    model = KernelRidge(1e-8).fit(form(X), X[:, 0])
+    model = KernelRidge(alpha).fit(form(X), X[:, 0])
     assert_allclose(model.predict(form(X)), X[:, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_linear_ridge_without_a_penalty_has_the_shortest_coefficients(form):
+    (X, y), weights = counts(30), np.arange(30) % 3
+    X, roots = np.c_[X, X[:, 0]], np.sqrt(weights)[:, None]
+    found = KernelRidge([0, 1]).fit(form(X), y, weights).dual_coef_
+    for target, alpha in enumerate([0, 1]):
+        inverse = np.linalg.pinv(roots * (X @ X.T) * roots.T + alpha * np.eye(30), rtol=1e-12)
+        assert_allclose(found[:, target], roots * inverse * roots.T @ y[:, target], atol=1e-9)
 
 
 def beside_a_timestamp(n_rows, n_columns):
@@ -78,8 +89,10 @@ def beside_a_timestamp(n_rows, n_columns):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_wide_linear_ridge_keeps_small_columns_beside_a_timestamp(form):
-    X = beside_a_timestamp(20, 500)[0]
+@pytest.mark.parametrize("seconds", [3e7, 100, 0])
+def test_wide_linear_ridge_keeps_small_columns_beside_a_timestamp(form, seconds):
+    X = np.random.default_rng(0).normal(size=(20, 500))
+    X[:, 0] = 1.7e9 + seconds * X[:, 0]
     found = KernelRidge().fit(form(X), X[:, 1]).predict(form(X))
     mild = np.c_[X[:, 0] * 1e-5, X[:, 1:]]
     expected = X[:, 1] - np.linalg.solve(mild @ mild.T + np.eye(20), X[:, 1])
@@ -102,6 +115,19 @@ def test_linear_pca_keeps_small_components_beside_nanoseconds():
     X, rest = beside_a_timestamp(200, 4)
     values = KernelPCA().fit(X * [1e9, 1, 1, 1]).eigenvalues_
     assert_allclose(values[1:], np.linalg.svdvals(rest) ** 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("factors", [[1], [2], [0.3, -7]])
+@pytest.mark.parametrize("shape", [(200, 4), (20, 50)])
+def test_linear_pca_keeps_small_components_beside_repeated_nanoseconds(form, factors, shape):
+    X, rest = beside_a_timestamp(*shape)
+    times = 1e9 * X[:, :1] * [1, *factors]
+    model = KernelPCA().fit(X := form(np.c_[X[:, 1:], times]))
+    left, singular, _ = np.linalg.svd(rest, full_matrices=False)
+    expected = np.append(len(times) * times.var(axis=0).sum(), singular[:18] ** 2)
+    assert_allclose(model.eigenvalues_, expected, rtol=1e-6)
+    assert_allclose(abs(model.transform(X))[:, 1:], abs(left * singular)[:, :18], atol=1e-5)
 
 
 def test_linear_pca_keeps_the_gap_between_two_timestamps():
@@ -138,7 +164,7 @@ def test_a_precomputed_kernel_is_left_unchanged():
 
 def test_a_singular_ridge_system_warns_and_fits_by_least_squares():
     with pytest.warns(UserWarning, match="Raise alpha"):
-        model = KernelRidge(0).fit([[1], [1], [2]], [0, 2, 2])
+        model = KernelRidge(0, kernel="poly", degree=1, coef0=0).fit([[1], [1], [2]], [0, 2, 2])
     assert_allclose(model.predict([[3]]), 3)
 
 

@@ -7,7 +7,7 @@ be formed, whole or in rows, or multiplied by coefficients without ever being st
 from fastml._algorithms.gram.base import Gram, Groups
 from fastml._algorithms.gram.choice import expand, gram, in_batches, is_worth_storing
 from fastml._algorithms.gram.columns import far_origin, shifted
-from fastml._algorithms.gram.function import Kernel, fit_kernel
+from fastml._algorithms.gram.function import Kernel, fit_kernel, tiny_unit
 from fastml._algorithms.gram.stored import StoredGram, count_rows
 from fastml._algorithms.gram.strips import Strips
 
@@ -25,4 +25,5 @@ __all__ = [
     "in_batches",
     "is_worth_storing",
     "shifted",
+    "tiny_unit",
 ]

@@ -52,7 +52,8 @@ def _measured(kernel: Kernel, X: Any) -> Any:
     """Return the rows that go into the kernel's formula."""
     if kernel.name == "cosine":
         return unit_rows(X)[0]
-    return shifted(X, kernel.origin) if kernel.unit == 1 else X.astype(np.float64) / kernel.unit
+    X = shifted(X, kernel.origin)
+    return X if kernel.unit == 1 else X.astype(np.float64) / kernel.unit
 
 
 def is_worth_storing(matrix: Gram) -> bool:

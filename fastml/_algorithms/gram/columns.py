@@ -35,12 +35,19 @@ def divided(X: Any, divisors: np.ndarray) -> Any:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def column_variances(X: Any) -> np.ndarray:
-    """Return them roughly, and zero for constant columns. X is shifted by its `far_origin`."""
+def column_moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean, and its mean square."""
     if sparse.issparse(X):
         values = X.data.astype(np.float64, copy=False)
         sums, squares = (np.bincount(X.indices, x, X.shape[1]) for x in (values, values**2))
     else:
         sums, squares = X.sum(axis=0, dtype=float), np.einsum("ij,ij->j", X, X, dtype=float)
-    spreads = squares - sums**2 / X.shape[0]
-    return np.where(spreads <= 1e-12 * squares, 0, spreads) / X.shape[0]
+    return sums / X.shape[0], squares / X.shape[0]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def column_variances(X: Any) -> np.ndarray:
+    """Return them roughly, and zero for constant columns. X is shifted by its `far_origin`."""
+    means, squares = column_moments(X)
+    variances = squares - means**2
+    return np.where(variances <= 1e-12 * squares, 0, variances)

@@ -32,7 +32,7 @@ class Kernel(NamedTuple):
 
     @property
     def unit(self) -> float:
-        """What rows are divided by, where their own gamma would be too large for a float."""
+        """What rows are divided by, where their squares would underflow."""
         return 1.0 if self.params is None or callable(self.name) else self.params["unit"]
 
     def is_compiled(self) -> bool:
@@ -99,13 +99,18 @@ def fit_kernel(
     if gamma == "scale":
         shares = np.full(X.shape[0], 1 / X.shape[0]) if weights is None else weights / weights.sum()
         spread = _spread(X, shares)
-        if spread < _LEAST_SPREAD and 0 < (peak := float(abs(X).max())) < 1e-50:
-            params = {"unit": max(peak, 1e-300)}
+        if spread < _LEAST_SPREAD and (params := tiny_unit(X)):
             spread = _spread(X / params["unit"], shares)
         gamma = 1 / spread if spread > 1e-300 else 1
     elif gamma in ("auto", None):
         gamma = 1 / X.shape[1]
     return Kernel(name, float(gamma), float(options.degree), float(options.coef0), params)
+
+
+def tiny_unit(X: Any) -> dict[str, float] | None:
+    """Return the `params` that measure rows by their largest value, if that is tiny."""
+    peak = float(max(X.max(), -X.min()))
+    return {"unit": max(peak, 1e-300)} if 0 < peak < 1e-50 else None
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -23,7 +23,8 @@ def dense_pairs(level: Level, n_wanted: int, tol: float) -> Eigenpairs | None:
     """Return the pairs, if dense algebra suits the graph and reaches the tolerance."""
     n = len(level.masses)
     # A sharp kernel's weights are mostly as good as zero, and multigrid suits it better.
-    is_dense = len(level.weights) > n * n / 4 < np.count_nonzero(level.weights[:-BATCH] > 1e-30)
+    weights, quarter = level.weights[:-BATCH], n * n / 4
+    is_dense = len(weights) > quarter and np.count_nonzero(weights > 1e-30) > quarter
     if n <= max(600 if is_dense else 200, 8 * n_wanted):
         return _by_lapack(level, n_wanted, tol)
     if not is_dense:

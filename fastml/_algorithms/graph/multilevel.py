@@ -17,7 +17,7 @@ from fastml._kernels.graph.levels import BATCH, FREE, Level
 from fastml._runtime.pool import checkpoint, per_thread
 
 _COARSEST = 100
-_KEPT = 0.5
+_KEPT = 0.5  # of the edges and of their weight: a level that keeps more is skipped
 _SLAB_EDGES = 40_000
 _WORK_DECAY = 0.75  # all visits to a level cost at most this share of those to the one above
 
