@@ -82,7 +82,9 @@ class KernelNeighborsClassifier(ClassifierMixin, KernelEstimator):
         kernel = fit_kernel(self, X)
         self._kernel_ = kernel._asdict()
         if kernel.name in ("linear", "rbf"):
-            self._search_ = NearestNeighbors().fit(X)
+            self._search_ = search = NearestNeighbors()
+            search.n_features_in_ = X.shape[1]
+            search._build_index(X)  # its fit would scan the rows again
         else:
             self._rows_, self._self_values_ = self._kept_rows(X), self_values(kernel, X)
         return self
