@@ -1,4 +1,8 @@
-"""Graph methods. A dense affinity costs the square of the rows, so those get fewer."""
+"""Graph methods.
+
+A dense affinity costs the square of the rows, so those get fewer. So do neighbours in ten
+dimensions, whose search costs nearly that, and whose graph scikit-learn factorises.
+"""
 
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -59,9 +63,7 @@ def like_scikit_learn(path, make, **params):
     def call(function, A, degrees):
         return function(A, random_state=0, **params)
 
-    return on_graph(
-        path, make, call, lambda *graph: call(find(f"sklearn.{path}"), *graph), large=30_000
-    )
+    return on_graph(path, make, call, lambda *graph: call(find(f"sklearn.{path}"), *graph))
 
 
 def diffusion(name, setting="", classes=3, **options):
@@ -85,14 +87,7 @@ KNN = {"params": {"kernel": "knn"}, "large": 30_000, "power": 1.5}  # a search i
 
 SUBJECTS = [
     on_graph("graph.fiedler_vector", graphs.neighbours, lambda f, *graph: f(*graph), scipy_fiedler),
-    # Its communities' eigenvalues crowd as 1 / sqrt(rows), and steps go as the root of that.
-    on_graph(
-        "graph.fiedler_vector",
-        graphs.social,
-        lambda f, *graph: f(*graph),
-        scipy_fiedler,
-        power=1.25,
-    ),
+    on_graph("graph.fiedler_vector", graphs.social, lambda f, *graph: f(*graph), scipy_fiedler),
     on_graph("graph.pagerank", graphs.neighbours, lambda f, A, _: f(A), power_iteration),
     on_graph("graph.pagerank", graphs.social, lambda f, A, _: f(A), power_iteration),
     on_graph(

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.metaestimators import available_if
 
 from asv_bench.sweep.subject import estimator
 from asv_bench.sweep.tables import non_negative
@@ -34,6 +35,14 @@ class OnExactFeatures(BaseEstimator):
     def predict(self, X):
         return self.pipeline_.predict(X)
 
+    @available_if(lambda self: hasattr(self.learner, "decision_function"))
+    def decision_function(self, X):
+        return self.pipeline_.decision_function(X)
+
+    @available_if(lambda self: hasattr(self.learner, "predict_proba"))
+    def predict_proba(self, X):
+        return self.pipeline_.predict_proba(X)
+
 
 class CubicNeighbors(BaseEstimator):
     """Neighbours by the distances that the cubic kernel's matrix gives."""
@@ -45,6 +54,9 @@ class CubicNeighbors(BaseEstimator):
 
     def predict(self, X):
         return self.voters_.predict(self._squares(X))
+
+    def predict_proba(self, X):
+        return self.voters_.predict_proba(self._squares(X))
 
     def _own(self, X):
         return ((X * X).mean(axis=1) + 1) ** 3
@@ -91,6 +103,7 @@ SUBJECTS = [
         columns=(10, 200),
     ),
     square("svm.SVC", "linear, 10 classes", params={"kernel": "linear"}, classes=10),
+    # Beside such a column, scikit-learn's solver takes far too long to wait for.
     square(
         "svm.SVC", "linear, unscaled", params={"kernel": "linear"}, content=with_income, peer=None
     ),
@@ -167,6 +180,13 @@ SUBJECTS = [
         methods=("predict",),
         large=10_000,
         model_rows=1_000,
+    ),
+    estimator(
+        "kernel_methods.KernelNeighborsClassifier",
+        "100,000 rows",
+        peer=KNeighborsClassifier,
+        methods=("predict_proba", "kneighbors"),
+        model_rows=300,
     ),
     square(
         "kernel_methods.KernelNeighborsClassifier",
