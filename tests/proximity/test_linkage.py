@@ -145,6 +145,13 @@ def test_a_complete_graph_constrains_nothing(method):
     assert_greedy(model.linkage_matrix_, X, method)
 
 
+@pytest.mark.parametrize("method", ["ward", "average"])
+def test_a_hub_may_absorb_its_neighbours_one_by_one(method):
+    X, star = cloud(150, 3), np.zeros((150, 150))
+    star[0] = 1
+    assert_as_scikit_learn(X, linkage=method, connectivity=star, n_clusters=40)
+
+
 def test_a_threshold_stops_centroid_linkage_at_the_first_merge_above_it():
     model = AgglomerativeClustering(None, linkage="centroid", distance_threshold=1.9)
     assert model.fit([[0, 0], [2, 0], [1, 1.8]]).n_clusters_ == 3

@@ -8,7 +8,7 @@ from scipy import sparse
 from fastml._algorithms.neighbors import Index, Metric, build_index, nearest, scan
 from fastml._algorithms.proximity.centroids import centred
 from fastml._algorithms.proximity.steps import merge_all, scans_per_call
-from fastml._kernels.proximity.graph import Links, list_links, merge_links
+from fastml._kernels.proximity.graph import Links, merge_links
 from fastml._kernels.proximity.matrix import CENTROID, SINGLE
 from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_blocks
@@ -68,16 +68,23 @@ def graph_edges(index: Index, pairs: np.ndarray, method: int) -> np.ndarray:
         return np.column_stack([pairs, lengths])
     links = Links(
         ends=pairs.flatten(),
-        following=np.empty(pairs.size, np.intp),
         lengths=lengths,
-        heads=np.full(n_rows, -1),
+        halves=np.empty(3 * pairs.size, np.intp),
+        runs=np.full((n_rows + 1, 2), 3 * pairs.size),  # no room, so the kernel begins by listing
         sizes=np.ones(n_rows),
         centroids=centred(index.points) if method >= CENTROID else np.empty((n_rows, 0)),
         keys=np.zeros(n_rows),
         shortest=np.full(n_rows, -1),
         seen=np.full(n_rows, -1),
-        winners=np.empty(2 * n_rows, np.intp),
+        winners=_tournament(n_rows),
     )
-    list_links(links)
     budget = scans_per_call(64 + links.centroids.shape[1])
     return merge_all(merge_links, links, method, n_rows, budget)
+
+
+def _tournament(n_rows: int) -> np.ndarray:
+    """Return the winners among equal keys: each node's leftmost leaf."""
+    nodes = np.arange(2 * n_rows).clip(1)
+    while (is_branch := nodes < n_rows).any():
+        nodes <<= is_branch
+    return nodes - n_rows

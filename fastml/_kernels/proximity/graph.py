@@ -1,7 +1,8 @@
 """Linkage in which only clusters that a graph connects may merge.
 
 Link e has the halves 2 e and 2 e + 1, each in the list of the cluster at one of its ends. Keys
-bound the links as in `scans.merge_centroids`, and a tournament finds the least.
+bound the links as in `scans.merge_centroids`, and a tournament finds the least. Lists are runs of
+one array, since following a chain would wait for memory at every step.
 """
 
 from typing import NamedTuple
@@ -17,9 +18,9 @@ class Links(NamedTuple):
     """Clusters, each named after one of its rows, and the links between them."""
 
     ends: np.ndarray  # by half: its cluster
-    following: np.ndarray  # by half: the next in its list, or -1
     lengths: np.ndarray  # by link; infinite once it is dropped
-    heads: np.ndarray  # by cluster: the first half in its list
+    halves: np.ndarray  # the lists, and room for twice as many halves
+    runs: np.ndarray  # by cluster: where its list starts and stops; last, where the room starts
     sizes: np.ndarray
     centroids: np.ndarray
     keys: np.ndarray  # by cluster: the length of its shortest link, when last looked for
@@ -50,61 +51,69 @@ def _centroid_length(links: Links, method: int, a: int, b: int) -> float:
 @inline
 def _look_around(links: Links, method: int, cluster: int, has_moved: bool) -> int:
     """Find a cluster's shortest link, and unlist the dropped ones. Return how many it read."""
-    ends, following, lengths, heads = links.ends, links.following, links.lengths, links.heads
-    half, heads[cluster], least, n_read = heads[cluster], -1, np.inf, 1
-    while half >= 0:
-        after, link = following[half], half >> 1
+    ends, lengths, halves = links.ends, links.lengths, links.halves
+    start, stop = links.runs[cluster, 0], links.runs[cluster, 1]
+    least, place = np.inf, start
+    for half in halves[start:stop]:
+        link = half >> 1
         links.seen[ends[half ^ 1]] = -1
         if lengths[link] < np.inf:
-            following[half], heads[cluster] = heads[cluster], half
+            halves[place], place = half, place + 1
             if has_moved and method >= CENTROID:
                 lengths[link] = _centroid_length(links, method, cluster, ends[half ^ 1])
             if lengths[link] < least:
                 least, links.shortest[cluster] = lengths[link], half
-        half, n_read = after, n_read + 1
+    links.runs[cluster, 1] = place
     _set_key(links, cluster, least)
-    return n_read
+    return 1 + stop - start
 
 
 @inline
 def _absorb(links: Links, method: int, a: int, b: int) -> None:
-    """Move b's links to a. Two links to the same cluster become one."""
-    ends, following, lengths, heads, sizes, centroids, _, _, seen, _ = links
+    """List the links of both anew, as a's. Two links to the same cluster become one."""
+    ends, lengths, halves, runs, sizes, centroids, _, _, seen, _ = links
     share = sizes[b] / (sizes[a] + sizes[b])
     sizes[a] += sizes[b]
     for feature in range(centroids.shape[1]):
         centroids[a, feature] += share * (centroids[b, feature] - centroids[a, feature])
-    half = heads[a]
-    while half >= 0:
+    start = place = runs[-1, 0]
+    for half in halves[runs[a, 0] : runs[a, 1]]:
         if lengths[half >> 1] < np.inf:
-            seen[ends[half ^ 1]] = half >> 1
-        half = following[half]
-    half = heads[b]
-    while half >= 0:
-        after, link, twin = following[half], half >> 1, seen[ends[half ^ 1]]
+            seen[ends[half ^ 1]], halves[place], place = half >> 1, half, place + 1
+    for half in halves[runs[b, 0] : runs[b, 1]]:
+        link, twin = half >> 1, seen[ends[half ^ 1]]
         if twin < 0:
-            ends[half], following[half], heads[a] = a, heads[a], half
+            ends[half], halves[place], place = a, half, place + 1
         elif lengths[link] < np.inf:
             lengths[twin] = combined(method, lengths[link], lengths[twin], share)
             lengths[link] = np.inf
-        half = after
+    runs[a, 0], runs[a, 1], runs[-1, 0] = start, place, place
     _set_key(links, b, np.inf)
 
 
-@kernel
-def list_links(links: Links) -> None:
-    """Put each half in the list of its cluster, and set up the tournament."""
-    for half in range(links.ends.size):
-        links.following[half], links.heads[links.ends[half]] = links.heads[links.ends[half]], half
-    n_rows = links.keys.size
-    for node in range(2 * n_rows - 1, 0, -1):
-        links.winners[node] = node - n_rows if node >= n_rows else links.winners[2 * node]
+@inline
+def _list_anew(links: Links) -> None:
+    """List each cluster's halves from the start of the array, by a counting sort."""
+    ends, runs, place = links.ends, links.runs, 0
+    for cluster in range(len(runs)):
+        runs[cluster, 1] = 0
+    for half in range(ends.size):
+        runs[ends[half], 1] += links.lengths[half >> 1] < np.inf
+    for cluster in range(len(runs)):
+        runs[cluster, 0], runs[cluster, 1], place = place, place, place + runs[cluster, 1]
+    for half in range(ends.size):
+        if links.lengths[half >> 1] < np.inf:
+            links.halves[runs[ends[half], 1]] = half
+            runs[ends[half], 1] += 1
 
 
 @kernel
 def merge_links(links: Links, method: int, edges: np.ndarray, n_done: int, n_reads: int) -> int:
     """Merge along the shortest links, reading about `n_reads`. Return the merges made so far."""
     while n_reads > 0 and n_done < len(edges):
+        if links.runs[-1, 0] + links.ends.size > links.halves.size:  # a merge might lack room
+            _list_anew(links)
+            n_reads -= links.ends.size
         a = links.winners[1]
         half = links.shortest[a]
         is_current = half >= 0 and links.lengths[half >> 1] <= links.keys[a]
