@@ -191,6 +191,24 @@ def test_a_wild_row_leaves_the_others_their_neighbours(convert):
     assert_array_equal(found.rows - 1, reference.k_nearest(reference.minkowski(X[1:], X[1:]), 3)[1])
 
 
+@pytest.mark.parametrize("p", [1.5, 2.0, 7.0])
+@pytest.mark.parametrize(
+    ("convert", "tree"), [(np.asarray, True), (np.asarray, False), (sparse.csr_array, False)]
+)
+def test_wild_rows_have_their_own_neighbours_and_distances(p, convert, tree):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    X[-8:] *= 10.0 ** np.array([[50, 51, 160, 161, 162, 250, 305, 306]]).T
+    gaps = abs(X[:, None] - X)
+    peaks = gaps.max(axis=2)
+    matrix = peaks * np.linalg.norm(gaps / np.maximum(peaks, 1e-300)[..., None], p, axis=2)
+    index = build_index(convert(X), Metric(p=p), leaf_size=4, tree=tree)
+    for queries in None, convert(X):
+        distances, rows = nearest(index, queries, 100, include_self=True)
+        assert_allclose(distances, np.sort(matrix), rtol=1e-11)
+        assert_allclose(distances, np.take_along_axis(matrix, rows, axis=1), rtol=1e-11)
+        assert_array_equal(np.sort(rows), np.tile(np.arange(100), (100, 1)))
+
+
 @pytest.mark.parametrize(("p", "scale", "offset"), [(50.0, 1, 1.7e9), (2.0, 2.0**-600, [0, 0, 1])])
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
 def test_the_unit_follows_the_gaps_and_not_the_offset(p, scale, offset, convert):

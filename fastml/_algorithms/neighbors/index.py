@@ -1,5 +1,6 @@
 """The index, and the choice of whether it holds a tree."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _ROWS_PER_FEATURE = 80  # with fewer, scanning is as quick as walking
 _SURE_FEATURES = 10  # up to here, a tree pays on any data
 _CHEAP_FEATURES = 32  # and up to here it costs little to try one
 _SAMPLE_ROWS = 2048
+_UNIT_STEP = 900  # of the exponent of a sum; one that overflowed then keeps all its digits
 
 
 class Index(NamedTuple):
@@ -44,11 +46,14 @@ def build_index(
     if metric.name == "precomputed":
         return Index(metric, points)
     if not isinstance(points, np.ndarray):
-        points = sparse.csr_array(points, dtype=np.float64)
-        return Index(metric, points, columns=points.T.tocsr(), norms=_sparse_norms(metric, points))
+        return _sparse_index(metric, sparse.csr_array(points, dtype=np.float64))
     if tree:
         return Index(metric, *build_tree(points, leaf_size))
     return _tree_if_it_pays(metric, points, leaf_size) or Index(metric, points)
+
+
+def _sparse_index(metric: Metric, points: Any) -> Index:
+    return Index(metric, points, columns=points.T.tocsr(), norms=_sparse_norms(metric, points))
 
 
 def _sparse_norms(metric: Metric, points: Any) -> np.ndarray:
@@ -81,6 +86,25 @@ def _prunes(index: Index) -> bool:
         query = index.points[row : row + 1].astype(np.float64)
         n_short += searcher.nearest(query, slot, *found) < n_rows / 2
     return n_short >= 2
+
+
+def in_larger_unit(index: Index) -> Index | None:
+    """Return an index that measures embedded rows whose sums of powers overflow in this one.
+
+    Return None if only distances that float64 cannot hold come out as infinite.
+    """
+    metric = index.metric
+    if metric.name != "minkowski" or not metric.is_reduced:
+        return None
+    if math.log2(metric.unit) + 1024 / metric.p >= 1024:
+        return None
+    ratio = np.float64(2.0 ** int(_UNIT_STEP / max(metric.p, 1)))
+    periods = None if metric.periods is None else metric.periods / ratio
+    metric = Metric(p=metric.p, periods=periods, unit=metric.unit * ratio)
+    if index.columns is not None:
+        return _sparse_index(metric, index.points / ratio)
+    boxes = None if index.boxes is None else index.boxes / ratio
+    return index._replace(metric=metric, points=index.points / ratio, boxes=boxes)
 
 
 def in_row_order(index: Index) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._algorithms.neighbors import scan, screen, walk
-from fastml._algorithms.neighbors.index import Index, in_row_order
+from fastml._algorithms.neighbors.index import Index, in_larger_unit, in_row_order
 from fastml._algorithms.neighbors.metric import embed
 from fastml._algorithms.neighbors.results import (
     Allow,
@@ -55,6 +55,18 @@ def nearest(
 
 
 def _nearest(index: Index, queries: Any, k: int, eps: float) -> Nearest:
+    """Search, and then in a larger unit for any neighbours that were too far to measure."""
+    distances, rows = found = _nearest_in_range(index, queries, k, eps)
+    is_far = np.isinf(distances[:, -1])
+    if np.count_nonzero(is_far) and (coarse := in_larger_unit(index)) is not None:
+        far = (in_row_order(index) if queries is None else queries)[is_far]
+        again = _nearest(coarse, far * np.float64(index.metric.unit / coarse.metric.unit), k, eps)
+        is_lost = np.isinf(distances)
+        distances[is_lost], rows[is_lost] = (part[is_lost[is_far]] for part in again)
+    return found
+
+
+def _nearest_in_range(index: Index, queries: Any, k: int, eps: float) -> Nearest:
     if _must_scan(index, queries):
         return scan.scan_nearest(index, index.points if queries is None else queries, k)
     batch = walk.batch_of(index, queries, k)
