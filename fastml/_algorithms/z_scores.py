@@ -12,21 +12,27 @@ _PER_MEDIAN_GAP = 1 / NormalDist().inv_cdf(0.75)
 _PER_MEAN_GAP = np.sqrt(np.pi / 2)
 
 
-def mean_and_deviation(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's mean and standard deviation, whatever its origin and unit."""
+def mean_and_deviation(
+    X: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and standard deviation, whatever its origin and unit.
+
+    The deviation of a constant column is exactly zero.
+    """
+    shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
 
     def mean_gaps(origin: np.ndarray, factors: np.ndarray) -> np.ndarray:
         def of_block(start: int, stop: int) -> np.ndarray:
             sums = np.zeros((3, X.shape[1]))
-            add_gaps(X, start, stop, origin, factors, sums)
-            return sums / len(X)
+            add_gaps(X, start, stop, shares, origin, factors, sums)
+            return sums
 
         return np.sum(run_blocks(of_block, len(X), item_ns=0.5 * X.shape[1]), axis=0)
 
-    first = X[0].astype(np.float64)
+    row = X[0 if weights is None else weights.argmax()].astype(np.float64)
     with np.errstate(all="ignore"):
-        shifts, reach, _ = mean_gaps(first, np.ones(X.shape[1]))
-        means, units = first + shifts, np.maximum(reach, np.finfo(np.float64).tiny)
+        shifts, reach, _ = mean_gaps(row, np.ones(X.shape[1]))
+        means, units = row + shifts, np.maximum(reach, np.finfo(np.float64).tiny)
         return means, units * np.sqrt(mean_gaps(means, 1 / units)[2])
 
 

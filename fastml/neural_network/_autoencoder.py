@@ -6,8 +6,9 @@ import numpy as np
 
 from fastml._algorithms.neural.network import Layer, lay_out
 from fastml._algorithms.neural.prediction import predict
-from fastml._algorithms.neural.scaling import center_and_spread, root_mean_square
+from fastml._algorithms.neural.scaling import root_mean_square
 from fastml._algorithms.neural.trainer import Data
+from fastml._algorithms.z_scores import mean_and_deviation
 from fastml._protocol.ecosystem import (
     ClassNamePrefixFeaturesOutMixin,
     Tags,
@@ -123,7 +124,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainedNetw
         X = check_features(self, X, reset=self._is_new(), dtypes=self._dtypes())
         weights = check_weights(sample_weight, len(X))
         if self._is_new():
-            mean, spreads = center_and_spread(X, weights)
+            mean, spreads = mean_and_deviation(X, weights)
             self.mean_, self.scale_ = mean.astype(X.dtype), root_mean_square(spreads) or 1.0
             self._input_shape_ = 1, 1, X.shape[1]
         X = self._scaled(X)
@@ -145,7 +146,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainedNetw
 
     def _validation_score(self, outputs: np.ndarray, targets: np.ndarray, weights: Any) -> float:
         error = np.average(((outputs - targets) ** 2).sum(axis=1), weights=weights)
-        return float(explained(error, np.square(center_and_spread(targets, weights)[1]).sum()))
+        return float(explained(error, np.square(mean_and_deviation(targets, weights)[1]).sum()))
 
     def _through(self, X: np.ndarray, half: slice) -> np.ndarray:
         network = lay_out((1, 1, X.shape[1]), self._layers_[half])

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from fastml._algorithms.neural.adversarial import train_generator
-from fastml._algorithms.neural.scaling import center_and_spread
 from fastml._algorithms.neural.solvers import Settings
+from fastml._algorithms.z_scores import mean_and_deviation
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import RANDOM_STATE, draw_seed
@@ -93,7 +93,7 @@ class GAN(NetworkEstimator):
         """Learn the distribution of the rows of X."""
         X = check_features(self, X, reset=True)
         weights = check_weights(sample_weight, len(X))
-        self.mean_, self.scale_ = (part.astype(X.dtype) for part in center_and_spread(X, weights))
+        self.mean_, self.scale_ = (part.astype(X.dtype) for part in mean_and_deviation(X, weights))
         X = (X - self.mean_) / np.where(self.scale_ > 0, self.scale_, 1)
         self._input_shape_ = 1, 1, int(self.n_latent)
         hidden = dense_layers(self.hidden_layer_sizes, self.activation)

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from fastml._algorithms.neural.network import Layer
-from fastml._algorithms.neural.scaling import center_and_spread
 from fastml._algorithms.neural.trainer import Data
+from fastml._algorithms.z_scores import mean_and_deviation
 from fastml._protocol.ecosystem import RegressorMixin, Tags, available_if
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.targets import check_targets, check_weights
@@ -247,7 +247,7 @@ class MLPRegressor(RegressorMixin, _Perceptron):
 
     def _validation_score(self, outputs: np.ndarray, targets: np.ndarray, weights: Any) -> float:
         errors = np.average((outputs - targets) ** 2, axis=0, weights=weights)
-        return explained(errors, center_and_spread(targets, weights)[1] ** 2).mean()
+        return explained(errors, mean_and_deviation(targets, weights)[1] ** 2).mean()
 
     @fitted
     def predict(self, X: Any) -> np.ndarray:

@@ -16,30 +16,40 @@ def _goes_by_rows(X: np.ndarray) -> bool:
 
 
 @inline
-def _gap(value: float, origin: float, factor: float) -> float:
+def _gap(value: float, origin: float, factor: float, share: float) -> float:
     """Subtract first, strictly, which keeps the digits of a column far from zero."""
-    return (value - origin) * factor
+    return (value - origin) * factor if share > 0 else 0.0
 
 
 @kernel(fastmath=REORDER)
 def add_gaps(
-    X: np.ndarray, start: int, stop: int, origin: np.ndarray, factors: np.ndarray, sums: np.ndarray
+    X: np.ndarray,
+    start: int,
+    stop: int,
+    shares: np.ndarray,
+    origin: np.ndarray,
+    factors: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """Add each column's scaled gaps from the origin, their magnitudes and their squares to sums."""
+    """Add to sums each row's share of its scaled gaps, their magnitudes and their squares."""
     if _goes_by_rows(X):
         for row in range(start, stop):
+            share = shares[row]
             for column in range(X.shape[1]):
-                gap = _gap(X[row, column], origin[column], factors[column])
-                sums[0, column] += gap
-                sums[1, column] += abs(gap)
-                sums[2, column] += gap * gap
+                gap = _gap(X[row, column], origin[column], factors[column], share)
+                part = share * gap
+                sums[0, column] += part
+                sums[1, column] += abs(part)
+                sums[2, column] += part * gap
         return
     for first in range(start, stop, _BAND):
         for column in range(X.shape[1]):
             total = magnitudes = squares = 0.0
             for row in range(first, min(first + _BAND, stop)):
-                gap = _gap(X[row, column], origin[column], factors[column])
-                total, magnitudes, squares = total + gap, magnitudes + abs(gap), squares + gap * gap
+                gap = _gap(X[row, column], origin[column], factors[column], shares[row])
+                part = shares[row] * gap
+                total, magnitudes = total + part, magnitudes + abs(part)
+                squares += part * gap
             sums[0, column] += total
             sums[1, column] += magnitudes
             sums[2, column] += squares
