@@ -108,17 +108,20 @@ class LocalOutlierFactor(OutlierMixin, NearestEstimator):
         found = self._nearest(None, self.n_neighbors_)
         self._radii_ = found.distances[:, -1].copy()
         # Duplicates would be infinitely dense. The floor shrinks with data of a tiny scale.
-        self._least_reach_ = 1e-10 * min(float(self._radii_.mean()) or 1.0, 1.0)
+        with np.errstate(over="ignore"):
+            self._least_reach_ = 1e-10 * min(float(self._radii_.mean()) or 1.0, 1.0)
         reach = self._mean_reach(found)
         self._densities_ = 1 / reach
         scores = self._scores(found, reach)
-        if scores.min() < -1e7 and not self.novelty:
+        has_copies = self._radii_.min() <= self._least_reach_
+        if has_copies and scores.min() < -1e7 and not self.novelty:
             warn(
                 "Duplicate values: more than n_neighbors rows are equal, so their density is "
                 "infinite and the rows beside them get huge factors. Raise n_neighbors above the "
                 "number of copies, or drop them."
             )
-        self.negative_outlier_factor_ = scores.astype(X.dtype, copy=False)
+        with np.errstate(over="ignore"):
+            self.negative_outlier_factor_ = scores.astype(X.dtype, copy=False)
         self.offset_ = -1.5
         if not isinstance(self.contamination, str):
             self.offset_ = float(np.quantile(self.negative_outlier_factor_, self.contamination))
@@ -127,10 +130,13 @@ class LocalOutlierFactor(OutlierMixin, NearestEstimator):
     def _mean_reach(self, found: Nearest) -> np.ndarray:
         """Return the mean reachability distance. Overwrites the distances."""
         reach = np.maximum(found.distances, self._radii_[found.rows], out=found.distances)
-        return reach.mean(axis=1) + self._least_reach_
+        with np.errstate(over="ignore"):
+            return reach.mean(axis=1) + self._least_reach_
 
     def _scores(self, found: Nearest, reach: np.ndarray) -> np.ndarray:
-        return -means(found, None, self._densities_[:, None]).ravel() * reach
+        densities = means(found, None, self._densities_[:, None]).ravel()
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.where(reach < np.inf, -densities * reach, -np.inf)
 
     def _training_labels(self) -> np.ndarray:
         return np.where(self.negative_outlier_factor_ < self.offset_, -1, 1)

@@ -14,6 +14,11 @@ from fastml.neighbors import NearestNeighbors
 from fastml.outliers._detector import SHARE, Detector
 
 
+def _row_means(lengths: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):  # as from a row that marks gaps with the greatest float
+        return lengths.mean(axis=1)
+
+
 class OutliernessRatio(Detector):
     """Flag rows that are much farther from their neighbours than those are from their own.
 
@@ -93,9 +98,9 @@ class OutliernessRatio(Detector):
         search = NearestNeighbors(metric=self.metric, p=self.p, metric_params=self.metric_params)
         self._search_ = search.fit(X)
         distances, rows = search.kneighbors(None, self.n_neighbors_)
-        self._spacings_ = distances.mean(axis=1, dtype=np.float64)
+        self._spacings_ = _row_means(distances)
         # Among copies the ratio would be 0 / 0. The floor makes it 1, at any scale.
-        self._floor_ = 1e-12 * (float(self._spacings_.mean()) or 1.0)
+        self._floor_ = 1e-12 * float(self._spacings_.min(initial=1, where=self._spacings_ > 0))
         self.outlierness_ = self._ratios(self._spacings_, rows)
         self.offset_ = -float(self.threshold)
         if not isinstance(self.contamination, str):
@@ -113,12 +118,13 @@ class OutliernessRatio(Detector):
         distances, rows = self._search_.kneighbors(X, self.n_neighbors_ + 1)
         is_known = distances[:, :1] == 0
         distances, rows = (np.where(is_known, a[:, 1:], a[:, :-1]) for a in (distances, rows))
-        return -self._ratios(distances.mean(axis=1, dtype=np.float64), rows)
+        return -self._ratios(_row_means(distances), rows)
 
     def _ratios(self, spacings: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-        theirs = self._spacings_.take(neighbors).mean(axis=1)
-        is_floored = theirs == 0
-        return (spacings + is_floored * self._floor_) / (theirs + is_floored * self._floor_)
+        theirs = _row_means(self._spacings_.take(neighbors))
+        floors = np.where(theirs == 0, self._floor_, 0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.where(spacings < np.inf, (spacings + floors) / (theirs + floors), np.inf)
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -6,6 +6,8 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
+from fastml._algorithms.z_scores import mean_and_deviation
+from fastml.neighbors import LocalOutlierFactor
 from fastml.outliers import ClusterDetector, OutliernessRatio, ZScoreDetector
 
 each_detector = pytest.mark.parametrize(
@@ -103,3 +105,31 @@ def test_z_scores_are_right_in_any_layout_unit_and_origin(order, n_features):
     rows[:, :3] = rows[:, :3] * [1e-170, 1e170, 1] + [0, 0, 2.0**33]
     rows = np.asarray(np.column_stack([rows, np.full(700, 0.1)]), order=order)
     assert_allclose(ZScoreDetector().fit(rows).score_samples(rows), -expected)
+
+
+@pytest.mark.parametrize("kind", [OutliernessRatio, LocalOutlierFactor])
+@pytest.mark.parametrize("mark", [1e30, 1e200, -np.finfo(np.float64).max])
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_a_mark_for_missing_data_spoils_no_other_rows_verdict(kind, mark, n_columns):
+    rows = np.random.default_rng(0).normal(size=(102, 3))
+    rows[100:, :n_columns] = mark
+    assert_array_equal(kind().fit_predict(rows), [*kind().fit_predict(rows[:100]), -1, -1])
+
+
+def test_a_wild_row_does_not_hide_a_row_beside_copies():
+    rows = np.array([[0.0] * 6 + [1, 1e30]]).T
+    assert_array_equal(OutliernessRatio(3).fit_predict(rows), [1] * 6 + [-1, -1])
+
+
+@pytest.mark.parametrize("n_columns", [3, 20])
+@pytest.mark.parametrize("scale", [1e-300, 1, 1e306])
+def test_deviations_follow_the_weights_at_any_scale(n_columns, scale):
+    rng = np.random.default_rng(0)
+    rows, weights = rng.normal(size=(900, n_columns)), rng.integers(3, size=900)
+    rows[:, 1], weights[0] = 0.1, 0
+    repeated, rows = rows.repeat(weights, axis=0), rows * scale
+    rows[0] = np.finfo(np.float64).max
+    means, deviations = mean_and_deviation(rows, weights.astype(float))
+    assert_allclose(means / scale, repeated.mean(axis=0))
+    assert_allclose(deviations / scale, repeated.std(axis=0), atol=1e-13)
+    assert deviations[1] == 0
