@@ -12,11 +12,15 @@ from fastml.naive_bayes import GaussianNB
 
 LDA = "discriminant_analysis.LinearDiscriminantAnalysis"
 QDA = "discriminant_analysis.QuadraticDiscriminantAnalysis"
-NAIVE = {
-    "predict_log_proba": lambda model, table: model.predict_log_proba(table.X),
+LOGS = {"predict_log_proba": lambda model, table: model.predict_log_proba(table.X)}
+NAIVE = LOGS | {
+    "predict_joint_log_proba": lambda model, table: model.predict_joint_log_proba(table.X),
     "partial_fit": lambda model, table: model.partial_fit(table.X, table.y),
 }
-SAMPLE = {"sample": lambda model, table: model.sample(len(table.y))}
+DENSITY = {
+    "bic": lambda model, table: model.bic(table.X),
+    "sample": lambda model, table: model.sample(len(table.y)),
+}
 WIDE = {"columns": (10, 200)}
 TEXT = WIDE | {"forms": ("float64", "sparse"), "content": counts}
 WORDS = {"columns": (200,), "forms": ("sparse",), "classes": 5}
@@ -76,17 +80,17 @@ SUBJECTS = [
         classes=50,
         content=counts,
     ),
-    estimator(LDA),
+    estimator(LDA, more=LOGS),
     estimator(LDA, "5 classes", classes=5, forms=("float64", "float32"), **WIDE),
     estimator(LDA, "50 classes", classes=50, forms=("float64", "float32"), **WIDE),
     estimator(LDA, "lsqr", params={"solver": "lsqr", "shrinkage": 0.1}, methods=(), **WIDE),
     estimator(
         LDA, "Ledoit-Wolf", params={"solver": "eigen", "shrinkage": "auto"}, methods=(), **WIDE
     ),
-    estimator(QDA, params={"reg_param": 0.01}, columns=(10, 100)),
+    estimator(QDA, params={"reg_param": 0.01}, columns=(10, 100), more=LOGS),
     estimator(QDA, "20 classes", params={"reg_param": 0.01}, classes=20),
     estimator(QDA, "Ledoit-Wolf", params={"solver": "eigen", "shrinkage": "auto"}, methods=()),
-    mixture(columns=(10, 100), more=SAMPLE),
+    mixture(columns=(10, 100), more=DENSITY),
     mixture("tied", 8, "tied", **WIDE),
     mixture("diag", 8, "diag", forms=("float64", "float32"), **WIDE),
     mixture("diag, very wide", 2, "diag", **GENES),

@@ -73,7 +73,7 @@ SUBJECTS = [
         estimator("cluster.KMeans", "cosine", params=STEPS | {"metric": "cosine"}, **BOTH),
         peer=spherical_recipe,
     ),
-    estimator("cluster.MiniBatchKMeans", methods=("predict",), more=STREAM),
+    estimator("cluster.MiniBatchKMeans", more=SCORE | STREAM),
     estimator(
         "cluster.MiniBatchKMeans",
         "weights, tol",
