@@ -243,12 +243,12 @@ class Forest(MetaEstimatorMixin, TreeModel):
     def __copy__(self) -> Self:
         # Copies would otherwise go through the stored state, and be packed and unpacked.
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(deepcopy(vars(self), memo))
+        twin.__dict__.update(deepcopy(vars(self), memo))
         return twin
 
     def _packed(self, **packed: Any) -> dict[str, Any]:
