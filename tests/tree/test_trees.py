@@ -320,10 +320,14 @@ def test_ctrl_c_does_not_wait_for_a_long_search(model, monkeypatch):
         released.wait(30)
         finished.set()
 
+    compilers = []
+    long_search.compile = lambda _: compilers.append(threading.current_thread())
+    long_search.typeof_pyval = type
     monkeypatch.setattr(builder, "grow", long_search)
     with fastml.set_threads(1), pytest.raises(KeyboardInterrupt):
         model.fit(X, y > 0)
     assert not finished.is_set()
+    assert compilers == [threading.current_thread()]
     released.set()
 
 

@@ -15,13 +15,15 @@ _BUNDLES = 4  # for each thread
 _LONGEST_NS = 50e6  # as guessed; the cache misses of a huge node take several times that
 
 
-def interruptibly(nanoseconds: float, kernel: Callable[..., Any], *arguments: Any) -> Any:
+def interruptibly(nanoseconds: float, kernel: Any, *arguments: Any) -> Any:
     """Call a kernel that cannot pause. If it may take long, another thread runs it.
 
-    Ctrl-C then leaves that thread to finish alone, in arrays that the failed fit has dropped.
+    Ctrl-C then leaves that thread to finish alone, in arrays that only it still refers to.
     """
     if nanoseconds < _LONGEST_NS:
         return kernel(*arguments)
+    # The process may exit while that thread runs, and must not tear down LLVM under it.
+    kernel.compile(tuple(map(kernel.typeof_pyval, arguments)))
     outcome: Future[Any] = Future()
 
     def run() -> None:
