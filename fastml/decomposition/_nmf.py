@@ -144,7 +144,7 @@ class NMF(FactorModel):
             else:
                 found = descend(sides, start, *stopping, random if self.shuffle else None, advance)
         self._warn_if_stopped(found)
-        W = found.W if self.solver == "mu" else best_factor(rows, found.V)
+        W = found.W if self.solver == "mu" else self._best_weights(rows, found.V)
         self.components_, self.n_components_ = found.V.T.copy(), found.V.shape[1]
         self.reconstruction_err_ = reconstruction_error(rows, W, found.V, beta)
         self.n_iter_ = found.n_iter
@@ -157,7 +157,7 @@ class NMF(FactorModel):
         rows = self._check_rows(X, reset=False)
         V = np.ascontiguousarray(self._components().T, rows.X.dtype)
         if self.solver == "cd":
-            return best_factor(rows, V)
+            return self._best_weights(rows, V)
         level = np.nansum(stored_values(rows.X)) / rows.X.shape[0] / (V.sum() or 1)
         start = np.full((rows.X.shape[0], V.shape[1]), level, V.dtype), V
         found = multiply((rows,), start, self._beta(), self.tol, self.max_iter, silent)
@@ -168,6 +168,12 @@ class NMF(FactorModel):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return X @ components_: the rows that these weights stand for, with no gaps."""
         return project(self._check_weights(X), self._components().T)
+
+    def _best_weights(self, rows: Side, V: np.ndarray) -> np.ndarray:
+        W, converged = best_factor(rows, V)
+        if not converged:
+            warn_not_converged(self, "components are too alike. Fit fewer, or raise alpha_W.")
+        return W
 
     def _warn_if_stopped(self, found: Factors) -> None:
         if not found.converged and self.tol > 0:

@@ -23,7 +23,9 @@ from fastml._runtime.pool import checkpoint, run_blocks
 from fastml._runtime.progress import Advance
 
 _SWEEPS = 3  # for each product with X, which costs more
-_QUICK_SWEEPS, _SOLVING_SWEEPS = 150, 2000
+_QUICK_SWEEPS = 150  # before a row goes to the exact solver
+_GAPPED_SWEEPS = 500  # likewise; with gaps it needs a solver of its own, which costs more
+_SOLVING_SWEEPS = 2000
 
 
 def stored_values(X: Any) -> np.ndarray:
@@ -111,7 +113,7 @@ def _sweep(
     """Return a better factor, the violation met, and perhaps the squared error less a constant."""
     factor, k = factor.copy(), len(order)
     if side.has_gaps:
-        return factor, *_sweep_observed(side, factor, other, order, _SWEEPS)
+        return factor, *_sweep_observed(side, factor, other, order, _SWEEPS)[:2]
     gram, cross = product(other.T, other), product(side.X, other)
     hessian = gram + side.l2 * np.eye(k, dtype=gram.dtype) if side.l2 else gram
 
@@ -135,46 +137,58 @@ def _sweep_complete(
 
 def _sweep_observed(
     side: Side, factor: np.ndarray, other: np.ndarray, order: np.ndarray, n_sweeps: int
-) -> tuple[float, float]:
-    """Improve `factor` in place, where X has gaps. Return the violation met, and the error."""
+) -> tuple[float, float, np.ndarray]:
+    """Do the same where X has gaps. Return the violation, the error, and the moving rows."""
     given, n_columns = (other.T.copy(), side.l1, side.l2, order, n_sweeps), len(other)
+    is_moving = np.empty(len(factor), bool)
 
     def sweep(start: int, stop: int) -> np.ndarray:
         scratch, sums = np.empty((2, n_columns), factor.dtype), np.zeros(2)
         for first, last in cached_spans(start, stop, n_columns):
             checkpoint()
-            rows = dense_rows(side.X, first, last)
-            sums += kernels.sweep_observed(rows, *given, scratch, factor[first:last])
+            rows, results = dense_rows(side.X, first, last), (factor[first:last], is_moving[first:])
+            sums += kernels.sweep_observed(rows, *given, scratch, *results)
         return sums
 
     row_ns = min(n_sweeps, 200) * len(order) * (10 + n_columns / 8)
-    return tuple(add_up(run_blocks(sweep, len(factor), row_ns)))
+    violation, error = add_up(run_blocks(sweep, len(factor), row_ns))
+    return violation, error, is_moving
 
 
 @single_threaded_blas()
-def best_factor(side: Side, V: np.ndarray) -> np.ndarray:
-    """Return the W that is best for a fixed V. Each row is solved on its own.
+def best_factor(side: Side, V: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Return the W that is best for a fixed V, and whether every row has converged.
 
     Sweeps over many rows at once settle most. Those that crawl go to the lasso's exact solver.
     """
-    X, order = side.X, np.arange(k := V.shape[1])
-    W = np.zeros((X.shape[0], k), V.dtype)
+    X, order, exact = side.X, np.arange(k := V.shape[1]), V.astype(np.float64, copy=False)
+    W, ridge, converged = np.zeros((X.shape[0], k), V.dtype), side.l2 * np.eye(k), True
     if side.has_gaps:
-        _sweep_observed(side, W, V, order, _SOLVING_SWEEPS)
-        return W
-    exact, tol = V.astype(np.float64, copy=False), 1e-20 if V.dtype == np.float64 else 1e-15
-    hessian, cross = product(exact.T, exact) + side.l2 * np.eye(k), project(X, exact.T)
-    solver = GramLasso(hessian, positive=True)
+        for i in np.flatnonzero(_sweep_observed(side, W, V, order, _GAPPED_SWEEPS)[2]):
+            row = dense_rows(X, i, i + 1)[0]
+            is_known = ~np.isnan(row)
+            known, code = exact[is_known], W[i, None].astype(np.float64)
+            solver = GramLasso(known.T @ known + ridge, positive=True)
+            converged &= _finish(solver, row[None, is_known] @ known, side.l1, code)
+            W[i] = code[0]
+        return W, converged
+    hessian, cross = product(exact.T, exact) + ridge, project(X, exact.T)
+    solver, tol = GramLasso(hessian, positive=True), 1e-20 if V.dtype == np.float64 else 1e-15
 
-    def solve(start: int, stop: int) -> None:
+    def solve(start: int, stop: int) -> bool:
         pulls, codes = cross[start:stop], np.zeros((stop - start, k))
         _, is_moving = _sweep_complete(hessian, pulls, side.l1, order, _QUICK_SWEEPS, tol, codes)
-        if is_moving.any():
-            pulls, rest = pulls[is_moving], codes[is_moving]
-            # Twice the fit's squared length stands in for the row's, which only sets the scale.
-            solver.solve(pulls, 2 * (pulls * rest).sum(axis=1), side.l1, rest, 0, _SOLVING_SWEEPS)
-            codes[is_moving] = rest
+        rest = codes[is_moving]
+        converged = not len(rest) or _finish(solver, pulls[is_moving], side.l1, rest)
+        codes[is_moving] = rest
         W[start:stop] = codes
+        return converged
 
-    run_blocks(solve, len(W), 20 + k * k, multiple_of=64)
-    return W
+    return W, all(run_blocks(solve, len(W), 20 + k * k, multiple_of=64))
+
+
+def _finish(solver: GramLasso, pulls: np.ndarray, l1: float, codes: np.ndarray) -> bool:
+    """Make nearly right codes exact, in place. Return whether all converged."""
+    # Twice the fit's squared length stands in for the row's, which only sets the scale.
+    squares = 2 * (pulls * codes).sum(axis=1)
+    return bool(solver.solve(pulls, squares, l1, codes, 0, _SOLVING_SWEEPS)[2].all())

@@ -66,6 +66,7 @@ def sweep_observed(
     n_sweeps: int,
     scratch: np.ndarray,
     factor: np.ndarray,
+    is_moving: np.ndarray,
 ) -> tuple[float, float]:
     """Fit factor @ other to the entries of X that are not NaN. Also return the squared error.
 
@@ -98,7 +99,8 @@ def sweep_observed(
                     for i in range(n_columns):
                         rest[i] -= change * seen[i] * other[j, i]
                 moved, size = moved + curvature * change * change, size + curvature * old * old
-            if moved <= 1e-13 * size:
+            is_moving[row] = moved > 1e-13 * size
+            if not is_moving[row]:
                 break
         squares = zero
         for i in range(n_columns):
