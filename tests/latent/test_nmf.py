@@ -120,6 +120,28 @@ def test_transform_solves_each_rows_non_negative_least_squares(likeness, form):
     assert_allclose(model.transform(form(X)), expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_rows_with_gaps_are_solved_even_if_components_are_alike(form):
+    H, model = parts(6, seed=2) + 100 * parts(1, seed=3), NMF(6, max_iter=1, tol=0).fit(parts())
+    X, model.components_ = with_gaps(parts(30, 6) @ H), H
+    expected = [nnls(H.T[~np.isnan(row)], row[~np.isnan(row)])[0] for row in X]
+    assert_allclose(model.transform(form(X)), expected, atol=1e-5)
+
+
+def test_a_transform_whose_exact_solver_stops_early_warns(monkeypatch):
+    model = NMF(6, max_iter=1, tol=0).fit(parts())
+    model.components_ = parts(6, seed=2) + 100 * parts(1, seed=3)
+    monkeypatch.setattr("fastml._algorithms.latent.nmf._SOLVING_SWEEPS", 0)
+    with pytest.warns(ConvergenceWarning, match="too alike"):
+        model.transform(with_gaps(parts(30, 6) @ model.components_))
+
+
+def test_a_multiplicative_fit_is_as_good_in_any_small_unit():
+    model = NMF(3, solver="mu", max_iter=100, tol=0)
+    errors = [model.fit(parts() * unit).reconstruction_err_ / unit for unit in (1e-2, 1e-12)]
+    assert errors[1] == pytest.approx(errors[0])
+
+
 def test_a_multiplicative_transform_that_stops_early_warns():
     model = NMF(3, solver="mu", max_iter=5, tol=0).fit(parts())
     with pytest.warns(ConvergenceWarning, match="max_iter"):

@@ -23,13 +23,14 @@ def first_factors(
     else:
         V = leading_axes(X, k, centre=False, tol=_ROUGH).components.astype(X.dtype)
         W, V = _larger_halves(project(X, V), V.T)
+        # The mean, but in the root of the data's unit, as the factors are, if that is far from 1.
+        unit = min(10 * float(stored_values(X).max(initial=0)), 1) or 1
+        level = 0 if method == "nndsvd" else min(mean / np.sqrt(unit), np.sqrt(mean))
         for factor in W, V:
             is_zero = factor <= 1e-6 * np.sqrt(mean)
-            # In the root of the data's unit, as the factors are, and no more than the mean.
-            fill: Any = 0 if method == "nndsvd" else min(mean, np.sqrt(mean))
+            factor[is_zero] = level
             if method == "nndsvdar":
-                fill = abs(fill * random.standard_normal(is_zero.sum()) / 100)
-            factor[is_zero] = fill
+                factor[is_zero] = abs(level * random.standard_normal(is_zero.sum()) / 100)
     return np.ascontiguousarray(W, X.dtype), np.ascontiguousarray(V, X.dtype)
 
 
