@@ -94,3 +94,12 @@ def test_learning_works_in_any_unit(unit):
 def test_sparse_components_survive_a_timestamp():
     X = np.random.default_rng(0).normal(size=(120, 4)) * [1e7, 3, 1.5, 0.1] + [1.7e9, 0, 0, 0]
     assert_allclose(SparsePCA(3, random_state=0).fit(X).components_, np.eye(3, 4), atol=0.05)
+
+
+@pytest.mark.parametrize("unit", [1e-130, 1e-170, 1e-300])
+def test_lasso_codes_are_right_where_squares_underflow(unit):
+    coder, X = SparseCoder(unit_rows(12, 8), transform_algorithm="lasso_cd"), unit_rows(20, 8, 1)
+    assert not coder.transform(X * unit).any()
+    expected = coder.set_params(transform_alpha=0.05).transform(X)
+    codes = coder.set_params(transform_alpha=0.05 * unit).transform(X * unit)
+    assert_allclose(codes / unit, expected, atol=1e-7)

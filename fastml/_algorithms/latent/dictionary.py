@@ -15,6 +15,7 @@ from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import checkpoint, run_blocks
 
 _GAP = 1e-8  # of each lasso's objective
+_MAGNIFIED = 2.0**700  # a power of two changes no digit
 
 
 class Lasso(NamedTuple):
@@ -45,13 +46,22 @@ def improve_codes(X: np.ndarray, atoms: np.ndarray, lasso: Lasso, codes: np.ndar
     """Solve each row's lasso in place, starting from `codes`. Return whether all converged."""
     solver = GramLasso(product(atoms, atoms.T), positive=lasso.positive)
 
-    def solve(start: int, stop: int) -> bool:
-        rows = X[start:stop]
-        given = rows @ atoms.T, finite(np.einsum("ij,ij->i", rows, rows)), lasso.alpha
-        return bool(solver.solve(*given, codes[start:stop], _GAP, lasso.max_iter)[2].all())
+    def solve(rows: np.ndarray, alpha: float, out: np.ndarray) -> bool:
+        squares = finite(np.einsum("ij,ij->i", rows, rows))
+        if squares.max() < 1e-240 and rows.any():  # the solver's gains would underflow
+            out.fill(0)
+            converged = solve(rows * _MAGNIFIED, alpha * _MAGNIFIED, out)
+            out /= _MAGNIFIED
+            return converged
+        return bool(
+            solver.solve(rows @ atoms.T, squares, alpha, out, _GAP, lasso.max_iter)[2].all()
+        )
 
     row_ns = 30 + len(atoms) ** 2 / 4 + atoms.size / 50
-    return all(run_blocks(solve, len(X), row_ns, multiple_of=16))
+    blocks = run_blocks(
+        lambda a, b: solve(X[a:b], lasso.alpha, codes[a:b]), len(X), row_ns, multiple_of=16
+    )
+    return all(blocks)
 
 
 @single_threaded_blas()
