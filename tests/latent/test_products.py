@@ -10,7 +10,9 @@ def whole(*shape, dtype=np.float64, order="C"):
     return np.random.default_rng(shape).integers(9, size=shape).astype(dtype, order)
 
 
-@pytest.mark.parametrize("shape", [(1001, 301, 19), (17, 9001, 35), (7, 301, 2003), (999, 301, 2)])
+@pytest.mark.parametrize(
+    "shape", [(1001, 301, 19), (17, 9001, 35), (7, 301, 2003), (999, 301, 2), (99, 9001, 5)]
+)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
 def test_products_equal_numpys(shape, dtype, orders):

@@ -17,7 +17,7 @@ from fastml._runtime.pool import checkpoint, run_tasks
 T = TypeVar("T")
 
 _TASK_NS = 100_000
-_SMALL = 1 << 17  # multiplications, for which BLAS starts no thread
+_SMALL = 1 << 18  # multiplications, for which BLAS starts no thread
 _LARGE = 1 << 21  # multiplications, from which the tile earns back its set-up
 _CACHED = 1 << 17  # elements
 _BLOCK_ROWS, _SINGLE_BLOCKS = 128, 32
@@ -32,6 +32,8 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
     (n_rows, depth), n_columns = A.shape, B.shape[1]
     if n_rows * depth * n_columns <= _SMALL:
         return A @ B
+    if n_columns <= 6 < n_rows and A.flags.f_contiguous and _multiplier(B.T, A.T) is _by_tile:
+        return product(B.T, A.T).T.copy()  # the tile's six rows then read A once, and in order
     multiply, dtype, total_ns = _multiplier(A, B), np.result_type(A, B), _guess_ns(A, B)
 
     def part(start: int, stop: int) -> np.ndarray:
@@ -73,7 +75,7 @@ def _multiplier(A: np.ndarray, B: np.ndarray) -> Callable[..., np.ndarray]:
     """Return the quicker of BLAS and our tile, which need not copy A but has a fixed width."""
     if A.dtype != B.dtype or A.dtype.char not in "fd" or A.shape[1] != len(B):
         return _by_blas  # which converts or refuses
-    if A.size * B.shape[1] < _LARGE or len(A) < 6 or B.shape[1] == 1:
+    if A.size * B.shape[1] < _LARGE or len(A) < 4 or B.shape[1] == 1:
         return _by_blas
     n_tiles = B.shape[1] * B.itemsize / TILE_BYTES
     pays = n_tiles >= 3 or (len(B) >= 32 and (n_tiles >= 0.5 or A.flags.c_contiguous))
