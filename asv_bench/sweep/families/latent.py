@@ -9,8 +9,8 @@ from asv_bench.sweep.subject import Subject, estimator
 from asv_bench.sweep.tables import non_negative, with_missing
 
 ARRAYS = ("float64", "float32")
-# With more jobs these peers start processes, which outlive a stopped peer and slow a small one.
-NO_PROCESSES = {"n_jobs": None}
+# These peers are faster without workers: MDS has one start, and SparsePCA few rows to code.
+ONE_JOB = {"n_jobs": None}
 WIDE = {"columns": (200,)}
 WIDE_AND_SPARSE = {"columns": (200,), "forms": ("float64", "sparse")}
 
@@ -48,8 +48,7 @@ def pca(setting, n_components, methods=("transform",), params=None, **options):
     return estimator("decomposition.PCA", setting, params=params, methods=methods, **options)
 
 
-def nmf(setting, content=non_negative, more=None, large=30_000, peer="same", **params):
-    """An iteration costs several products with X, so most settings have fewer rows."""
+def nmf(setting, content=non_negative, more=None, large=100_000, peer="same", **params):
     options = {"columns": (50,), "forms": ("float64", "sparse")} if setting else {}
     if peer is None:
         options["forms"] = ("float64",)
@@ -62,12 +61,17 @@ def coder(setting, large, **params):
     atoms = np.random.default_rng(5).normal(size=(96, 48))
     params["dictionary"] = atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
     options = {"columns": (48,), "large": large, "more": None if setting else REBUILD}
-    return estimator("decomposition.SparseCoder", setting, params=params | NO_PROCESSES, **options)
+    return estimator("decomposition.SparseCoder", setting, params=params, **options)
 
 
 def learner(name, setting="", large=5_000, **params):
     """A step solves a lasso for each row, or has as many unknowns for each component."""
-    params = {"n_components": 8, "max_iter": 5, **NO_PROCESSES, **params}
+    params = {
+        "n_components": 8,
+        "max_iter": 5,
+        **(ONE_JOB if name == "SparsePCA" else {}),
+        **params,
+    }
     options = {"large": large, "model_rows": 100, "more": None if setting else REBUILD}
     return estimator(f"decomposition.{name}", setting, params=params, **options)
 
@@ -75,7 +79,7 @@ def learner(name, setting="", large=5_000, **params):
 def quadratic(name, setting="", *, peer="same", content=None, more=None, **params):
     """These maps hold all n x n distances."""
     options = {"large": 2_000, "power": 2, "peer": peer, "content": content, "more": more}
-    params |= NO_PROCESSES if name == "MDS" else {}
+    params |= ONE_JOB if name == "MDS" else {}
     if not setting:
         options["forms"] = ("float64", "float32", "pandas")
     elif params.get("metric") == "precomputed":
@@ -129,11 +133,12 @@ SUBJECTS = [
         model_rows=300,
         **WIDE_AND_SPARSE,
     ),
-    nmf("", more=REBUILD, large=100_000),
+    nmf("", more=REBUILD),
     nmf("40 components", n_components=40),
     nmf("penalised", alpha_W=1e-4, l1_ratio=0.5, init="random", shuffle=True),
     nmf("multiplicative", solver="mu"),
     nmf("kullback-leibler", solver="mu", beta_loss="kullback-leibler"),
+    # Each step takes a power of every entry, even of a sparse table's zeros.
     nmf("beta 1.5", solver="mu", beta_loss=1.5, large=5_000),
     nmf("missing", content=lambda X: with_missing(abs(X)), peer=None),
     coder("", 100_000),
