@@ -164,7 +164,7 @@ def best_factor(side: Side, V: np.ndarray) -> tuple[np.ndarray, bool]:
     X, order, exact = side.X, np.arange(k := V.shape[1]), V.astype(np.float64, copy=False)
     W, ridge, converged = np.zeros((X.shape[0], k), V.dtype), side.l2 * np.eye(k), True
     if side.has_gaps:
-        for i in np.flatnonzero(_sweep_observed(side, W, V, order, _GAPPED_SWEEPS)[2]):
+        for i in np.flatnonzero(_sweep_observed(side, W, V, order, _GAPPED_SWEEPS)[2]).tolist():
             row = dense_rows(X, i, i + 1)[0]
             is_known = ~np.isnan(row)
             known, code = exact[is_known], W[i, None].astype(np.float64)
