@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from fastml._kernels.directions.sparse import scale_sparse_rows
 from fastml._runtime.pool import run_blocks
 
 
@@ -39,16 +40,7 @@ def _sparse_unit_rows(X: Any) -> tuple[Any, np.ndarray]:
     unit.data = np.empty_like(X.data)
 
     def scale(start: int, stop: int) -> None:
-        stored = slice(X.indptr[start], X.indptr[stop])
-        values, edges = X.data[stored], X.indptr[start : stop + 1] - stored.start
-        sizes, magnitudes = np.diff(edges), abs(values)
-        if values.size and (magnitudes.max() > 1e30 or magnitudes.min() < 1e-30):
-            # Their squares may leave the range of floats. A power of two changes no other digit.
-            exponents = np.frexp(reduce_rows(np.maximum, magnitudes, edges))[1]
-            values = np.ldexp(values, -exponents.repeat(sizes))
-        lengths = np.sqrt(reduce_rows(np.add, np.square(values, dtype=np.float64), edges))
-        np.divide(values, _or_one(lengths).repeat(sizes), out=unit.data[stored])
-        is_zero[start:stop] = lengths == 0
+        scale_sparse_rows(X.indptr[start : stop + 1], X.data, unit.data, is_zero[start:stop])
 
     run_blocks(scale, X.shape[0], 3 + X.nnz / max(X.shape[0], 1) / 2)
     return unit, is_zero

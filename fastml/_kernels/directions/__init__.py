@@ -1,0 +1,1 @@
+"""Kernels that scale rows to unit length."""
