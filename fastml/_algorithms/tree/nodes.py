@@ -65,7 +65,7 @@ def expand(tree: Trees) -> Nodes:
     splits, leaves = node_numbers(tree)
     n_nodes = len(splits) + len(leaves)
 
-    def spread(places: np.ndarray, array: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+    def spread(places: np.ndarray, array: Any, dtype: Any = np.float64) -> np.ndarray:
         spread = np.zeros((n_nodes, *array.shape[1:]), dtype)
         spread[places] = array
         return spread
@@ -73,14 +73,16 @@ def expand(tree: Trees) -> Nodes:
     right = right_children(tree, splits, leaves)
     sizes = summed_up(right, spread(leaves, tree.sizes)).astype(np.int64)
     weights = summed_up(right, spread(leaves, tree.weights))
-    values = spread(leaves, leaf_values(tree))
+    values = spread(leaves, tree.values) if tree.ends is None else _shares_at(tree, leaves, n_nodes)
     impurities = np.zeros(n_nodes) if tree.impurities is None else spread(leaves, tree.impurities)
     if tree.inner is not None:
         impurities[splits], values[splits] = tree.inner[:, 0], tree.inner[:, 1:]
     else:
         with np.errstate(all="ignore"):  # the squares of huge targets are infinite
             mass = weights / weights[0]
-            values[splits] = summed_up(right, values * mass[:, None])[splits] / mass[splits, None]
+            sums = values * mass[:, None]
+            add_up(right, sums)
+            np.divide(sums, mass[:, None], out=values, where=right[:, None] > 0)
             if tree.criterion in CLASS_CRITERIA:
                 impurities = _class_impurities(values, tree)
             else:
@@ -99,10 +101,15 @@ def leaf_values(tree: Trees) -> np.ndarray:
     """Return the outputs, or the shares of all classes, of a single tree's leaves."""
     if tree.values is not None:
         return tree.values
-    assert tree.ends is not None
-    values = np.zeros((len(tree.ends), sum(tree.widths)))
-    values[np.arange(len(values)).repeat(np.diff(tree.ends, prepend=0)), tree.classes] = tree.shares
-    return values
+    return _shares_at(tree, np.arange(len(tree.sizes)), len(tree.sizes))
+
+
+def _shares_at(tree: Any, places: np.ndarray, n_lines: int) -> np.ndarray:
+    """Return lines of zeros, with each leaf's shares of all classes in the line of its place."""
+    shares = np.zeros((n_lines, width := sum(tree.widths)))
+    firsts = (places * width).repeat(np.diff(tree.ends, prepend=0))
+    shares.ravel()[firsts + tree.classes] = tree.shares
+    return shares
 
 
 def _times_log(factors: np.ndarray, ratios: np.ndarray) -> np.ndarray:
