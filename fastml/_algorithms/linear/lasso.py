@@ -45,7 +45,7 @@ def _duality_gaps(
     size = l1 * abs(coefs).sum(axis=-1)
     steepest = (-slopes if positive else abs(slopes)).max(axis=-1)
     scale = l1 / np.maximum(steepest, l1) if l1 else 1.0 * (steepest <= 0)
-    gaps = errors * (1 - scale) ** 2 / 2 + scale * (coefs * slopes).sum(axis=-1) + size
+    gaps = errors * (1 - scale) ** 2 / 2 + scale * np.vecdot(coefs, slopes) + size
     if l2:  # strong convexity gives a bound too, and the only useful one if l1 is zero
         at_zero = np.maximum((-slopes if positive else abs(slopes)) - l1, 0)
         violations = np.where(coefs == 0, at_zero, slopes + l1 * np.sign(coefs))
@@ -75,16 +75,17 @@ class GramLasso:
         """
         strengths, n_iters = np.full(coefs.shape[1], float(l1)), np.zeros(len(coefs), np.int64)
         enough, slopes = yy * max(tol, 1e-10) ** 2 / 100, coefs @ self._descent.hessian - xy
+        n_left = max_iter
         while True:
             sweeps, is_settled = self._descent.improve(
-                strengths, self._positive, slopes, coefs, enough, max_iter - n_iters.max()
+                strengths, self._positive, slopes, coefs, enough, n_left
             )
             n_iters += sweeps
-            errors = np.maximum(yy + (coefs * (slopes - xy)).sum(axis=1), 0)
+            errors = np.maximum(yy + np.vecdot(coefs, slopes - xy), 0)
             gaps, values = _duality_gaps(errors, coefs, slopes, l1, self._l2, self._positive)
             # Rounding can hide the gap of a tiny penalty; then a fit that no longer moves is done.
             is_done = (gaps <= tol * values) | (is_settled & (enough <= 1e-20 * yy))
-            if is_done.all() or n_iters.max() >= max_iter:
+            if is_done.all() or (n_left := max_iter - n_iters.max()) <= 0:
                 return gaps, n_iters, is_done
             enough = np.where(is_done, enough, enough / 1000)
 
