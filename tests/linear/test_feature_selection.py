@@ -114,3 +114,17 @@ def test_signal_to_noise_ignores_the_unit_of_y_and_finds_none_in_a_constant():
     X, y, _ = table()
     assert_allclose(signal_to_noise(X, y * 1e-170), signal_to_noise(X, y))
     assert not signal_to_noise(X, np.full(200, 0.3)).any()
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward", "both"])
+@pytest.mark.parametrize("criterion", ["bic", "validation", "z-test"])
+def test_a_column_that_nearly_is_y_does_not_hide_the_others(direction, criterion):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 6))
+    rest = X @ [0, 1, 0, 0, -0.5, 0] + rng.normal(size=300)
+    mild = StepwiseSelector(direction, criterion=criterion).fit(X, rest + 100 * X[:, 2])
+    X[:, 2] = 1.7e9 + 1e8 * X[:, 2]
+    found = StepwiseSelector(direction, criterion=criterion).fit(X, rest + X[:, 2])
+    assert found.support_[[1, 2, 4]].all()
+    assert found.steps_.tolist() == mild.steps_.tolist()
+    assert np.allclose(found.scores_[1:], mild.scores_[1:], rtol=1e-4)

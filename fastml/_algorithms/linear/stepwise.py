@@ -22,14 +22,22 @@ from fastml._runtime.progress import Advance
 
 _ALIASED = 1e-11  # the share of a column's variance that must be its own for it to enter
 _EXACT = 1e-12  # errors below this share of y's variance are rounding
+_CANCELLED = 1e-9  # and below this one they have so few digits that they are measured again
 
 
 class _Regression:
-    """The regression of the last column on the chosen ones, all scaled to unit scatter."""
+    """The regression of the last column on the chosen ones, all scaled to unit scatter.
 
-    def __init__(self, train: Moments, test: Moments | None = None) -> None:
-        diagonal = train.scatter.diagonal()
-        scales = np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    That column is y, less a fit whose coefficients are `taken`. `noise` is the rounding in a value.
+    """
+
+    def __init__(self, noise: float, train: Moments, test: Moments | None = None) -> None:
+        diagonal = train.scatter.diagonal().copy()
+        diagonal[-1] += train.weight * noise**2
+        self.scales = scales = np.sqrt(np.where(diagonal > 0, diagonal, 1))
+        self.floor = max(train.weight * (noise / scales[-1]) ** 2, _EXACT)
+        self.sizes = np.hypot(train.mean, np.sqrt(abs(diagonal) / train.weight))
+        self.taken = np.zeros(len(scales) - 1)
         self.swept, self.weight = train.scatter / scales / scales[:, None], train.weight
         self.chosen, self.y_scatter = np.zeros(len(scales) - 1, bool), scales[-1] ** 2
         if test is not None:
@@ -48,6 +56,15 @@ class _Regression:
         self.swept[j, j] = -1 / pivot
         self.chosen[j] = not self.chosen[j]
 
+    def coefficients(self) -> np.ndarray:
+        """Return the present fit, in the units of the data."""
+        return self.swept[-1, :-1] * self.chosen * self.scales[-1] / self.scales[:-1]
+
+    def put_back(self, coef: np.ndarray) -> None:
+        """Account for a fit, on chosen columns, that was taken from y."""
+        self.taken = coef * self.scales[:-1] / self.scales[-1]
+        self.swept[-1, :-1] = self.swept[:-1, -1] = self.swept[-1, :-1] + self.taken
+
     def _steps(self) -> np.ndarray:
         pulls, pivots = self.swept[-1, :-1], self.swept.diagonal()[:-1]
         return np.divide(pulls, pivots, out=np.zeros_like(pulls), where=self.can_move())
@@ -55,7 +72,7 @@ class _Regression:
     def errors(self) -> np.ndarray:
         """Return the residual sum of squares after sweeping each column, and then the present."""
         gains = np.append(self._steps() * self.swept[-1, :-1], 0)
-        return np.maximum(self.swept[-1, -1] - gains, _EXACT)
+        return np.maximum(self.swept[-1, -1] - gains, self.floor)
 
     def test_errors(self) -> np.ndarray:
         """Return the mean squared error on the test rows, in the way of `errors`."""
@@ -65,10 +82,12 @@ class _Regression:
         on_inside, is_outside = -self.swept[inside], np.append(~self.chosen, True)
         images = self.test[:, inside] @ on_inside + self.test * is_outside
         squares = (on_inside * images[inside]).sum(axis=0) + images.diagonal() * is_outside
-        with_residual = images[inside, -1] @ on_inside + images[:, -1] * is_outside
+        residual = np.append(self.taken - self.swept[-1, :-1] * self.chosen, 1)
+        image = self.test @ residual
+        with_residual = image[inside] @ on_inside + image * is_outside
         steps = np.append(self._steps(), 0)
-        errors = squares[-1] - 2 * steps * with_residual + steps**2 * squares
-        return self.y_scatter * np.maximum(errors, _EXACT / self.weight)
+        errors = residual @ image - 2 * steps * with_residual + steps**2 * squares
+        return self.y_scatter * np.maximum(errors, self.floor / self.weight)
 
 
 class Search(NamedTuple):
@@ -108,9 +127,15 @@ def select_stepwise(
     design = centred_design(X, weights)
     refuse_tiny_columns(design, weights)
     require_squarable_targets(y)
-    whole = _Regression(design_moments(design, weights, y[:, None]))
-    folds = [_Regression(*(moments(X, part, y[:, None]) for part in fold)) for fold in search.folds]
-    regressions, most = [whole, *folds], whole.weight - 2  # leave a degree of freedom
+
+    def regressions_of(targets: np.ndarray, noise: float) -> list[_Regression]:
+        folds = [[moments(X, part, targets) for part in fold] for fold in search.folds]
+        found = [design_moments(design, weights, targets)], *folds
+        return [_Regression(noise, *parts) for parts in found]
+
+    regressions = regressions_of(y[:, None], 0.0)
+    whole, most = regressions[0], regressions[0].weight - 2  # leave a degree of freedom
+    sizes, most_noise = whole.sizes, (_EXACT * whole.y_scatter / whole.weight) ** 0.5
 
     def can_move() -> np.ndarray:
         return np.logical_and.reduce([regression.can_move() for regression in regressions])
@@ -119,6 +144,16 @@ def select_stepwise(
         checkpoint()
         for regression in regressions:
             regression.sweep(j)
+
+    def measure_again(coef: np.ndarray, chosen: np.ndarray) -> None:
+        """Go on from the residuals, so that a column which nearly is y does not hide the others."""
+        noise = 4 * float(np.finfo(design.precision).eps) * (sizes[:-1] @ abs(coef) + sizes[-1])
+        residuals = y - y[weights.argmax()] - design.times(coef)
+        regressions[:] = regressions_of(residuals[:, None], min(noise, most_noise))
+        for j in np.flatnonzero(chosen).tolist():
+            sweep(j)
+        for regression in regressions:
+            regression.put_back(coef)
 
     if search.direction == "backward":
         for j in range(X.shape[1]):
@@ -132,6 +167,13 @@ def select_stepwise(
     columns, values, seen = [], [], set()
     while (state := whole.chosen.tobytes()) not in seen:
         seen.add(state)
+        if (
+            whole.swept[-1, -1] < _CANCELLED
+            and whole.floor == _EXACT
+            and whole.coefficients().any()
+        ):
+            measure_again(whole.coefficients(), whole.chosen)
+        whole, *folds = regressions
         size, (prices, gains) = whole.chosen.sum(), _prices(search, whole, folds)
         may_add = search.direction != "backward" and size + 1 <= min(search.max_features, most)
         is_open = can_move() & np.where(whole.chosen, search.direction != "forward", may_add)
