@@ -45,7 +45,8 @@ def alpha_grid(
             raise ValueError(f"alphas must hold at least one number, none negative; got {alphas}.")
         return -np.sort(-alphas)
     top = lasso.least_zeroing_l1(X, y, weights, fit_intercept, positive) / weights.sum()
-    return (top or 1e-15) * float(eps) ** (np.arange(alphas) / max(int(alphas) - 1, 1))
+    count = int(alphas)
+    return (top or 1e-15) * float(eps) ** (np.arange(count) / max(count - 1, 1))
 
 
 def lasso_path(
