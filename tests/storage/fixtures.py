@@ -25,6 +25,7 @@ from fastml.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from fastml.svm import SVC
 from tests.contract.catalogue import CASES, answers
 
 ARCHIVES = Path(__file__).with_name("formats")
@@ -85,6 +86,14 @@ def packed_forests():
         yield f"{type(model).__name__}-{name}", model, rows[:20]
 
 
+def rescaled_kernels():
+    """Yield a model whose kernel has the unit that format 2 added."""
+    X = np.random.default_rng(0).normal(size=(45, 3)) * 1e-200
+    model = SVC().fit(X, X[:, 0] > 0)
+    assert model._kernel_["params"]["unit"] < 1e-199
+    yield "SVC-unit", model, X
+
+
 def stored_models():
     """Yield the format and the name of every stored model."""
     for path in sorted(ARCHIVES.glob("*.zip")):
@@ -101,7 +110,7 @@ def main(changed):
     warnings.simplefilter("ignore")
     known, names = stored_classes() - set(changed), {name for _, name in stored_models()}
     current = {name for version, name in stored_models() if version == FORMAT}
-    new = [entry for entry in packed_forests() if entry[0] not in names]
+    new = [entry for entry in (*packed_forests(), *rescaled_kernels()) if entry[0] not in names]
     new += [entry for entry in models(known) if entry[0] not in current]
     with ZipFile(ARCHIVES / f"{FORMAT}.zip", "a", ZIP_DEFLATED) as archive:
         for name, model, X in new:
