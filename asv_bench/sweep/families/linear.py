@@ -15,8 +15,11 @@ ARRAYS = ("float64", "float32", "sparse")
 # All linear models predict by the same code, so only the first of each kind times that in full.
 FIT = {"methods": (), "forms": ARRAYS}
 BOTH = {"methods": (), "columns": (10, 200), "forms": ("float64", "sparse")}
-WIDE = {"methods": (), "columns": (200,), "forms": ("float64", "sparse"), "large": 20_000}
-TEXT = WIDE | {"forms": ("sparse",), "large": 5_000}
+WIDE = {"methods": (), "columns": (200,), "forms": ("float64", "sparse")}
+TEXT = WIDE | {
+    "forms": ("sparse",),
+    "large": 5_000,
+}  # few enough rows for the columns to outnumber them
 EPOCHS = {"max_iter": 3, "tol": None}
 L1 = {"l1_ratio": 1, "C": 0.1}
 
@@ -169,7 +172,7 @@ SUBJECTS = [
     model("SGDRegressor", params=EPOCHS, more={"partial_fit": go_on}, **BOTH),
     model("Perceptron", params=EPOCHS, **BOTH),
     estimator("svm.LinearSVC", **FIT),
-    estimator("svm.LinearSVC", "hinge", params={"loss": "hinge"}, **BOTH | {"large": 20_000}),
+    estimator("svm.LinearSVC", "hinge", params={"loss": "hinge"}, **BOTH),
     estimator("svm.LinearSVC", "l1", params={"penalty": "l1", "C": 0.1}, **WIDE),
     estimator("svm.LinearSVC", "10 classes", classes=10, weighted=True, methods=()),
     estimator("svm.LinearSVR", **BOTH),
