@@ -156,3 +156,12 @@ def test_an_l1_penalty_warns_of_distant_columns_that_it_cannot_tell_apart():
     with pytest.warns(ConvergenceWarning, match="StandardScaler"):
         LinearSVC(penalty="l1").fit(X, y > 0)
     LinearSVC(penalty="l1").fit(X[:, :2], y > 0)
+
+
+def test_wide_fits_are_not_stalled_by_two_columns_like_years():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 3000)) * (rng.random((400, 3000)) < 0.01)
+    X[:, :2] = rng.normal(2000, 1, (400, 2))
+    y, X = X[:, 0] - X[:, 1] + 0.3 * rng.normal(size=400) > 0, sparse.csr_array(X)
+    rough, fine = (LinearSVC(loss="hinge", tol=tol).fit(X, y) for tol in (1e-4, 1e-7))
+    assert_allclose(rough.coef_, fine.coef_, atol=0.01)

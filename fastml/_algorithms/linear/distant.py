@@ -11,22 +11,25 @@ from scipy import sparse
 
 from fastml._algorithms.linear.design import distant_origin
 
-FAR = 100.0  # nearer to zero, the penalty outweighs what a Hessian rounds away
+FAR = 10.0  # nearer to zero, the penalty keeps the columns apart
 _SLOW, _BLURRED = 1e-4, 1e-7  # spreads, over sizes, that cost a Hessian half or all of its digits
 _SAMPLED_ROWS = 32
 
 
 class DistantColumns:
-    """The distant columns of X. The intercept's, which holds `bias` and comes last, may be one."""
+    """The distant columns of X. The intercept's, which holds `bias` and comes last, may be one.
 
-    def __init__(self, X: Any, weights: np.ndarray, bias: float) -> None:
+    A fit that `is_wide` has only the diagonal of its Hessian, so milder ones stall it too.
+    """
+
+    def __init__(self, X: Any, weights: np.ndarray, bias: float, is_wide: bool) -> None:
         weights = weights if weights.any() else np.ones(len(weights))
         origin, rows = distant_origin(X, weights), np.flatnonzero(weights)
         far, spreads = np.flatnonzero(abs(origin) > FAR), np.empty(0)
         if far.size:
             sample = _dense(X[rows[:: max(len(rows) // _SAMPLED_ROWS, 1)]][:, far])
             spreads = abs(sample / origin[far] - 1).max(axis=0)
-        self.columns = far[spreads < _SLOW]
+        self.columns = far if is_wide else far[spreads < _SLOW]
         self.others = np.delete(np.arange(X.shape[1]), self.columns)
         self.bias, self.bias_left = bias, 0.0 if bias > FAR else bias
         self.origin = np.append(origin[self.columns], [bias] * (bias > FAR))

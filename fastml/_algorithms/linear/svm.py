@@ -59,9 +59,12 @@ def fit_machines(
     """Fit machines to X, where `problem(number)` gives the rows' targets and costs."""
     design = Design(X).compressed()
     lengths = design.squared_lengths()
-    solve = partial(_fit_machines, n_machines, problem, advance)
-    distant = DistantColumns(X, problem(0)[1], recipe.bias) if lengths.max() > FAR**2 else None
-    if distant is None or not distant.are_parallel:
+    is_wide = LinearObjective(design, lengths, True).hessian_steps() > _DUAL_FROM_STEPS
+    solve = partial(_fit_machines, n_machines, problem, advance, is_wide and not recipe.is_l1)
+    if lengths.max() < FAR**2:
+        return solve(design, lengths, recipe)
+    distant = DistantColumns(X, problem(0)[1], recipe.bias, is_wide)
+    if not distant.are_parallel:
         return solve(design, lengths, recipe)
     if recipe.is_l1:  # which no reflection keeps
         machines = solve(design, lengths, recipe)
@@ -72,15 +75,17 @@ def fit_machines(
 
 
 def _fit_machines(
-    n_machines: int, problem: Any, advance: Advance, design: Design, lengths: Any, recipe: Recipe
+    n_machines: int,
+    problem: Any,
+    advance: Advance,
+    is_dual: bool,
+    design: Design,
+    lengths: Any,
+    recipe: Recipe,
 ) -> list[Machine]:
     bias, l1, l2 = recipe.bias, float(recipe.is_l1), float(not recipe.is_l1)
     penalty = penalty_on(design.n_columns, l1, l2)
     penalty.l1[-1], penalty.l2[-1] = l1 / (bias or 1), l2 / (bias or 1) ** 2
-    is_dual = (
-        not recipe.is_l1
-        and LinearObjective(design, lengths, True).hessian_steps() > _DUAL_FROM_STEPS
-    )
     size = MACHINES if is_dual and design.is_sparse else 1
     primal = minimise if is_smooth(recipe.loss) else minimise_kinked
 
