@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -308,7 +309,10 @@ def test_medians_keep_a_monotonic_constraint():
 @pytest.mark.parametrize(
     "model", [ObliqueTreeClassifier(), DecisionTreeRegressor(criterion="absolute_error")], ids=repr
 )
-def test_ctrl_c_does_not_wait_for_a_long_search(model, monkeypatch):
+def test_ctrl_c_does_not_wait_for_a_long_search(model, monkeypatch, request):
+    # A job in the background of a shell starts with the signal ignored.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     X, y = noisy()
     expected = model.set_params(random_state=0).fit(X, y > 0).predict(X)
     monkeypatch.setattr(sharing, "_LONGEST_NS", 1)
