@@ -49,7 +49,36 @@ def leading_eigenpairs(matrix: np.ndarray, k: int, tol: float) -> Pairs:
         width = 16 if n > 1000 else 8  # a matrix beyond the cache is best read seldom
         if found := lanczos(apply, np.empty((0, n)), k, width=width, tol=tol):
             return found.values, found.rows
+    elif k and n > 8 * k + 60 and (pairs := _by_powers(matrix, k, tol)):
+        return pairs
     return top_eigenpairs(matrix.astype(np.float64, copy=False), k)
+
+
+def _by_powers(matrix: np.ndarray, k: int, tol: float) -> Pairs | None:
+    """Return k positive pairs by subspace iteration, or None unless the spectrum falls steeply.
+
+    For a small matrix a few such steps cost less than the upkeep of a Krylov space.
+    """
+    if not (scale := float(abs(matrix).max())):
+        return None
+    unit = np.divide(matrix, scale, dtype=np.float64)
+    if unit.trace() ** 2 > (width := k + 11) * np.vdot(unit, unit):  # too great an effective rank
+        return None
+    images = np.random.default_rng(0).standard_normal((width, len(unit))) @ unit
+    for rounds_left in 2, 1, 0:
+        images = images @ unit @ unit @ unit
+        basis = linalg.qr(images.T, mode="economic", overwrite_a=True, check_finite=False)[0].T
+        images = basis @ unit
+        values, mixing = top_eigenpairs(images @ basis.T, len(basis))
+        rows, images = mixing[:k] @ basis, mixing @ images
+        if values[k - 1] <= 1e-6 * abs(values).max():  # rounding would outweigh its residual
+            break
+        residual = np.linalg.norm(images[:k] / values[:k, None] - rows, axis=1).max()
+        if residual <= tol:
+            return values[:k] * scale, rows
+        if residual * (abs(values).min() / values[k - 1]) ** (4 * rounds_left) > tol:
+            break
+    return None
 
 
 def lanczos(
