@@ -23,6 +23,15 @@ def test_products_equal_numpys(shape, dtype, orders):
     assert_array_equal(project(A, B.T, A[0], B[0]), (A - A[0]) @ B + B[0])
 
 
+@pytest.mark.parametrize("shape", [(9001, 33, 2), (2001, 64, 6), (2001, 203, 11)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_thin_projections_equal_numpys_and_keep_nan_to_its_row(shape, dtype):
+    A, B = whole(*shape[:2], dtype=dtype), whole(*shape[1:], dtype=dtype)
+    A[[7, -1], 0] = np.nan
+    assert_array_equal(project(A, B.T), A @ B)
+    assert_array_equal(project(A, B.T, A[0], B[0]), (A - A[0]) @ B + B[0])
+
+
 @pytest.mark.parametrize("shape", [(3, 5), (131, 700)])
 def test_row_products_equal_numpys(shape):
     assert_array_equal(row_products(whole(*shape)), whole(*shape) @ whole(*shape).T)

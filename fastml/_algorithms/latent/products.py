@@ -10,8 +10,10 @@ from numpy.lib.stride_tricks import as_strided
 from fastml._algorithms.linear.design import add_up
 from fastml._algorithms.linear.scores import linear_scores
 from fastml._kernels.common.product import TILE_BYTES, empty_panel
+from fastml._kernels.common.simd import LANES
 from fastml._kernels.latent import thin
 from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.memory import aligned_empty
 from fastml._runtime.pool import checkpoint, run_tasks
 
 T = TypeVar("T")
@@ -20,7 +22,7 @@ _TASK_NS = 100_000
 _SMALL = 1 << 18  # multiplications, for which BLAS starts no thread
 _LARGE = 1 << 21  # multiplications, from which the tile earns back its set-up
 _CACHED = 1 << 17  # elements
-_BLOCK_ROWS, _SINGLE_BLOCKS = 128, 32
+_BLOCK_ROWS, _SINGLE_ROWS = 128, 4096
 _STRIP = 64
 _SAMPLED_ROWS = 16
 
@@ -98,6 +100,24 @@ def _by_tile(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) ->
     return out
 
 
+def _projector(A: np.ndarray, B: np.ndarray) -> Callable[..., np.ndarray]:
+    """Return `_multiplier`, or dot products if B would leave most of the tile's lanes empty."""
+    depth, width = B.shape
+    is_narrow = 1 < width <= 2 * thin.DOTS and depth >= max(32, 6 * width)
+    is_cached = B.nbytes <= 1 << 15 and len(A) >= 64
+    fits = A.flags.c_contiguous and A.shape[1] == depth and B.dtype.char in "fd"
+    return _by_dots if is_narrow and is_cached and fits else _multiplier(A, B)
+
+
+def _by_dots(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) -> np.ndarray:
+    depth, width = B.shape
+    axes = aligned_empty((width + -width % thin.DOTS, depth + -depth % LANES), B.dtype)
+    axes.fill(0)
+    axes[:width, :depth] = B.T
+    thin.dot_rows(A, axes, np.full(width, 0 if bias is None else bias, A.dtype), out)
+    return out
+
+
 def _flattened(A: np.ndarray) -> tuple[np.ndarray, int, int]:
     """Return a vector over all the memory that a matrix spans, and the matrix's steps in it."""
     row_step, column_step = (stride // A.itemsize for stride in A.strides)
@@ -130,20 +150,19 @@ def shifted_products(X: np.ndarray, origin: np.ndarray) -> np.ndarray:
     n_strips, panel = -(-size // width), empty_panel(X.dtype)
     # An odd number of cache lines in a row keeps a column's elements out of one cache set.
     step = 16 * (-(-n_strips * width // 16) | 1)
-    block, starts = np.ones((_BLOCK_ROWS, step), np.float32), step * np.arange(_BLOCK_ROWS)
-    columns, recent = np.arange(size), np.zeros((n_strips, size * width), np.float32)
-    sums, places = np.zeros(recent.shape), width * columns
+    block, columns = aligned_empty((_BLOCK_ROWS * step,), np.float32), np.arange(size)
+    block.fill(0)
+    tables = columns, step * np.arange(_BLOCK_ROWS), width * columns
+    sums = np.zeros((n_strips, size * width))
     with np.errstate(over="ignore", invalid="ignore"):
-        for count, start in enumerate(range(0, len(X), _BLOCK_ROWS), 1):
-            checkpoint()
-            rows = X[start : start + _BLOCK_ROWS]
-            np.subtract(rows, origin, out=block[: len(rows), : size - 1])
-            left = block.ravel(), columns, starts[: len(rows)]
-            thin.add_lower_products(left, step, places, width, recent, panel)
-            if count % _SINGLE_BLOCKS == 0:
-                sums += recent
-                recent.fill(0)
-        return np.hstack(list((sums + recent).reshape(-1, size, width)))[:, :size]
+        for start in range(0, len(X), _SINGLE_ROWS):
+            recent, stop = np.zeros(sums.shape, np.float32), min(start + _SINGLE_ROWS, len(X))
+            for first, last in cached_spans(start, stop, size // 8):
+                checkpoint()
+                rows = np.ascontiguousarray(X[first:last])
+                thin.add_lower_products(rows, origin, block, tables, recent, panel)
+            sums += recent
+    return np.hstack(list(sums.reshape(-1, size, width)))[:, :size]
 
 
 def transposed(X: Any) -> Any:
@@ -176,7 +195,7 @@ def project(X: Any, axes: np.ndarray, mean: Any = None, offset: Any = None) -> n
             return np.empty((X.shape[0], 0), dtype)
         return linear_scores(X, axes, 0.0 if offset is None else offset).astype(dtype, copy=False)
     out, columns = np.empty((len(X), len(axes)), dtype), np.ascontiguousarray(axes.T, dtype)
-    multiply, is_copied = _multiplier(X, columns), mean is not None or X.dtype != dtype
+    multiply, is_copied = _projector(X, columns), mean is not None or X.dtype != dtype
 
     def fill(start: int, stop: int) -> None:
         for first, last in cached_spans(start, stop, min(X.shape[1], 2048) * is_copied):
