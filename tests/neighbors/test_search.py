@@ -89,6 +89,13 @@ def test_a_tree_built_by_many_threads_is_sound(shape, n_features):
     assert_found(nearest(index, X[:20], 3), nearest(Index(Metric(), X), X[:20], 3))
 
 
+@pytest.mark.parametrize(("n_factors", "has_tree"), [(2, True), (4, True), (40, False)])
+def test_wide_rows_get_a_tree_if_they_lie_near_a_surface(n_factors, has_tree):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, n_factors)) @ rng.normal(size=(n_factors, 64))
+    assert (build_index(X).nodes is not None) == has_tree
+
+
 def test_points_at_every_scale_give_a_shallow_tree():
     X = np.tile(2.0 ** np.arange(-1074, 200), 3)[:, None]
     index = build_index(X, leaf_size=1)
@@ -143,6 +150,27 @@ def test_sparse_rows_give_the_answers_of_dense_ones(p):
     X[::3, 0] += 1e9  # sums of products cancel here
     found = nearest(build_index(sparse.csr_array(X), Metric(p=p)), None, 9)
     assert_found(found, nearest(build_index(X, Metric(p=p)), None, 9))
+
+
+@pytest.mark.parametrize("p", [1.0, 2.0, 3.0])
+@pytest.mark.usefixtures("four_cores")
+def test_sparse_rows_indexed_by_many_threads_have_their_columns_and_norms(p):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-2, 3, (3001, 450)).astype(float)
+    X[::7], X[:, ::9] = 0, 0
+    index, expected = build_index(sparse.csr_array(X), Metric(p=p)), sparse.csr_array(X.T)
+    for part in "indptr", "indices", "data":
+        assert_array_equal(getattr(index.columns, part), getattr(expected, part), strict=True)
+    assert_allclose(index.norms, (abs(X) ** p).sum(axis=1), rtol=1e-14)
+
+
+@pytest.mark.parametrize("p", [1.0, 2.0, np.inf])
+def test_wide_rows_within_a_radius(p):
+    X = SHAPES["ties"](np.random.default_rng(0), (150, 70))
+    matrix, index = reference.minkowski(X, X, p), build_index(X, Metric(p=p))
+    radii = np.sort(matrix)[:, 5]
+    for queries in X, None:
+        assert_within(within(index, queries, radii, sort=True, include_self=True), matrix, radii)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])

@@ -6,18 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.directions import reduce_rows
 from fastml._algorithms.neighbors.metric import EUCLIDEAN, Metric, embed, in_safe_units
 from fastml._algorithms.neighbors.results import empty_nearest
 from fastml._algorithms.neighbors.tree import build_tree
 from fastml._ext.search import Searcher
-from fastml._runtime.pool import checkpoint
+from fastml._kernels.common.csr import Csr, csr_parts
+from fastml._kernels.neighbors.sparse import count_columns, fill_columns, place_columns
+from fastml._runtime.pool import available_threads, checkpoint, run_tasks
 
 LEAF_SIZE = 30
 _ROWS_PER_FEATURE = 80  # with fewer, scanning is as quick as walking
 _SURE_FEATURES = 10  # up to here, a tree pays on any data
 _CHEAP_FEATURES = 32  # and up to here it costs little to try one
 _SAMPLE_ROWS = 2048
+_MODEL_LEAF_SIZE = 8
+_SURE_SHARE, _HOPELESS_SHARE = 0.28, 0.6  # of a model tree, visited by one search
+_NODE_WORK = 6  # a Searcher counts a branch, which is every other node, as twelve points
+_FEWEST_PART_ENTRIES = 1 << 18  # with fewer, threads lose their time to shared cache lines
+_MOST_PART_ENTRIES = 1 << 24
 _UNIT_STEP = 900  # of the exponent of a sum; one that overflowed then keeps all its digits
 
 
@@ -53,15 +59,29 @@ def build_index(
 
 
 def _sparse_index(metric: Metric, points: Any) -> Index:
-    return Index(metric, points, columns=points.T.tocsr(), norms=_sparse_norms(metric, points))
+    """Transpose by a counting sort. Each part of the rows has its own places in every column."""
+    (n_rows, n_columns), n_entries, rows = points.shape, points.nnz, csr_parts(points)
+    n_parts = max(available_threads(), n_entries // _MOST_PART_ENTRIES)
+    n_parts = max(min(n_parts, n_entries // max(n_columns, _FEWEST_PART_ENTRIES)), 1)
+    cuts = [n_rows * part // n_parts for part in range(n_parts + 1)]
+    places, norms = np.zeros((n_parts, n_columns), rows.indptr.dtype), np.empty(n_rows)
+    indptr = np.empty(n_columns + 1, places.dtype)
+    columns = Csr(indptr, np.empty_like(rows.indices), np.empty_like(rows.data))
+    powers = (metric.p, metric.slow_power) if metric.is_reduced else (1.0, None)
 
+    def count(i: int) -> None:
+        count_columns(rows.indices[rows.indptr[cuts[i]] : rows.indptr[cuts[i + 1]]], places[i])
 
-def _sparse_norms(metric: Metric, points: Any) -> np.ndarray:
-    """Return each embedded row's reduced distance from zero."""
+    def fill(i: int) -> None:
+        fill_columns(rows, cuts[i], cuts[i + 1], places[i], columns, *powers, norms)
+
+    run_tasks(count, n_parts)
+    place_columns(places, indptr)
+    run_tasks(fill, n_parts)
     if metric.name == "cosine" or not metric.is_reduced:  # exact for the one, unused for the other
-        return np.ones(points.shape[0])
-    with np.errstate(over="ignore"):
-        return reduce_rows(np.add, abs(points.data) ** metric.p, points.indptr)
+        norms.fill(1)
+    transpose = sparse.csr_array(columns[::-1], (n_columns, n_rows))
+    return Index(metric, points, columns=transpose, norms=norms)
 
 
 def _tree_if_it_pays(metric: Metric, points: np.ndarray, leaf_size: int) -> Index | None:
@@ -69,23 +89,34 @@ def _tree_if_it_pays(metric: Metric, points: np.ndarray, leaf_size: int) -> Inde
     n_rows, n_features = points.shape
     if n_rows <= _ROWS_PER_FEATURE * min(n_features, _CHEAP_FEATURES):
         return None
-    if n_features > (_CHEAP_FEATURES if metric.term_cost == 1 else _SURE_FEATURES):
-        sample = points[:: max(n_rows // _SAMPLE_ROWS, 4)].copy()
-        if not _prunes(Index(metric, *build_tree(sample, LEAF_SIZE))):
-            return None
+    is_cheap = n_features <= (_CHEAP_FEATURES if metric.term_cost == 1 else _SURE_FEATURES)
+    if not is_cheap and not _sample_prunes(metric, points[:: max(n_rows // _SAMPLE_ROWS, 4)]):
+        return None
     index = Index(metric, *build_tree(points, leaf_size))
     return index if n_features <= _SURE_FEATURES or _prunes(index) else None
 
 
+def _sample_prunes(metric: Metric, sample: np.ndarray) -> bool:
+    """Settle clear cases on a scale model, with a quarter of the rows in all and in each leaf."""
+    if metric.p < np.inf:  # by the greatest gap alone, a model foretells too little
+        model = Index(metric, *build_tree(sample[::4].copy(), _MODEL_LEAF_SIZE))
+        share = _typical_work(model, k=2) / (len(model.points) + _NODE_WORK * len(model.nodes))
+        if not _SURE_SHARE < share < _HOPELESS_SHARE:
+            return share <= _SURE_SHARE
+    return _prunes(Index(metric, *build_tree(sample.copy(), LEAF_SIZE)))
+
+
 def _prunes(index: Index) -> bool:
     """Return whether a typical search does less than half of the work of a scan."""
-    n_rows, found = len(index.points), empty_nearest(1, 3)
-    searcher = Searcher(index, checkpoint, k=3, packet=1)
-    slot, n_short = np.zeros(1, np.int32), 0
-    for row in n_rows // 4, n_rows // 2, 3 * n_rows // 4:
-        query = index.points[row : row + 1].astype(np.float64)
-        n_short += searcher.nearest(query, slot, *found) < n_rows / 2
-    return n_short >= 2
+    return _typical_work(index, k=3) < len(index.points) / 2
+
+
+def _typical_work(index: Index, k: int) -> int:
+    """Return the median work with which three points find their k nearest, themselves included."""
+    n_rows, found = len(index.points), empty_nearest(1, k)
+    searcher, slot = Searcher(index, checkpoint, k=k, packet=1), np.zeros(1, np.int32)
+    queries = index.points[[n_rows // 4, n_rows // 2, 3 * n_rows // 4]].astype(np.float64)
+    return sorted(searcher.nearest(query[None], slot, *found) for query in queries)[1]
 
 
 def in_larger_unit(index: Index) -> Index | None:

@@ -52,6 +52,11 @@ class Metric(NamedTuple):
         """About how many times as long as a square each of its terms takes."""
         return 1 if self.p in (1, 2, 3, 4, 5, 6, 7, np.inf) else 20
 
+    @property
+    def slow_power(self) -> float | None:
+        """The `power` of the sparse kernels: p, unless they have a quicker way."""
+        return None if self.p in (1, 2, np.inf) else self.p
+
     def embedded_width(self, n_features: int) -> int:
         """Return how many columns `embed` gives."""
         return n_features + (self.name in ("cosine", "haversine"))

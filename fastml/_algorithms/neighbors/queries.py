@@ -29,6 +29,7 @@ from fastml._runtime.memory import require_memory
 T = TypeVar("T")
 _FEW_QUERIES = 4  # these would leave most lanes of a packet idle
 _SMALL_SCAN = 1 << 15  # values
+_MEASURED_ONCE = 48  # squares in a distance; with fewer, measuring again beats keeping it
 _BATCH_ENTRIES = 1 << 21
 _LISTED_PER_COUNT = 150  # rows listed in the time of one more search to count them, by feature
 
@@ -91,13 +92,23 @@ def within(
     They are in no promised order, unless `sort`. `include_self` is as in `nearest`.
     """
     found = _by_radius(
-        index, queries, radius, scan.scan_within, screen.screen_within, walk.walk_within, allow
+        index, queries, radius, scan.scan_within, screen.screen_within, _list_within, allow
     )
     if queries is None and not include_self:
         found = kept(found, found.rows != owners(found.edges))
     if sort:
         sort_runs(found)
     return found
+
+
+def _list_within(
+    index: Index, batch: walk.Batch, radii: np.ndarray, item_ns: float, allow: Allow
+) -> Within:
+    """Walk, which measures each pair twice, unless a scan's matrix of distances costs less."""
+    is_costly = index.points.shape[1] * index.metric.term_cost >= _MEASURED_ONCE
+    if index.rows is None and batch.packet > 1 and is_costly:
+        return scan.scan_within(index, batch.points, radii, allow)
+    return walk.walk_within(index, batch, radii, item_ns, allow)
 
 
 def count_within(index: Index, queries: Any, radius: Any) -> np.ndarray:

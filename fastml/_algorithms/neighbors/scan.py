@@ -46,8 +46,7 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
             return _measure_dense(index, some.astype(np.float64, copy=False))
 
     else:
-        p = index.metric.p
-        power = None if p in (1, 2, np.inf) else p
+        p, power = index.metric.p, index.metric.slow_power
         row_sizes = index.points.nnz / n_points, queries.nnz / queries.shape[0]
         pair_ns, height = 3 + (0.2 if p in (1, 2) else 10) * max(row_sizes), 1
         sides = csr_parts(queries), index.metric.name == "cosine"
@@ -65,10 +64,8 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
         parts = (slice(first, min(first + height, stop)) for first in range(start, stop, height))
         return [use(part, measure(part)) for part in parts]
 
-    is_dense = index.columns is None
-    done = run_blocks(
-        task, queries.shape[0], pair_ns * n_points, multiple_of=height if is_dense else 1
-    )
+    step = min(height, 4 * PACKET) if index.columns is None else 1
+    done = run_blocks(task, queries.shape[0], pair_ns * n_points, multiple_of=step)
     return [result for results in done for result in results]
 
 

@@ -1,4 +1,4 @@
-"""Reduced Minkowski distances between sparse rows."""
+"""Reduced Minkowski distances between sparse rows, and the columns and norms that they need."""
 
 import numpy as np
 
@@ -29,6 +29,45 @@ def _merge(a: Csr, i: int, b: Csr, j: int, p: float, power: float | None, unit: 
         total = max(total, abs(gap)) if p == np.inf else total + _term(gap, p, power)
         x, y = x + in_a, y + in_b
     return total
+
+
+@kernel
+def count_columns(indices: np.ndarray, counts: np.ndarray) -> None:
+    """Add to counts[c] how many of the indices are c."""
+    for entry in range(indices.size):
+        counts[indices[entry]] += 1
+
+
+@kernel
+def place_columns(counts: np.ndarray, indptr: np.ndarray) -> None:
+    """Turn counts[part, c] into where that part's entries of column c begin, and fill `indptr`."""
+    total = indptr[0] = 0
+    for column in range(counts.shape[1]):
+        for part in range(counts.shape[0]):
+            counts[part, column], total = total, total + counts[part, column]
+        indptr[column + 1] = total
+
+
+@kernel
+def fill_columns(
+    points: Csr,
+    start: int,
+    stop: int,
+    places: np.ndarray,
+    columns: Csr,
+    p: float,
+    power: float | None,
+    norms: np.ndarray,
+) -> None:
+    """Move each entry of points[start:stop] to its column's next place, and set their norms."""
+    for row in range(start, stop):
+        norm = 0.0
+        for entry in range(points.indptr[row], points.indptr[row + 1]):
+            column, x = points.indices[entry], points.data[entry]
+            place = places[column]
+            columns.indices[place], columns.data[place], places[column] = row, x, place + 1
+            norm += _term(x, p, power)
+        norms[row] = norm
 
 
 @kernel
