@@ -164,8 +164,8 @@ def _on_sphere(X: np.ndarray) -> np.ndarray:
 
 def _directions(X: np.ndarray) -> np.ndarray:
     """Return unit rows. Rows of zeros point along a last column, at right angles to all others."""
-    directions = np.empty((len(X), X.shape[1] + 1), X.dtype)
-    _, directions[:, -1] = unit_rows(X, out=directions[:, :-1])
+    directions, is_zero = unit_rows(X, n_spare=1)
+    directions[:, -1] = is_zero
     return directions
 
 
