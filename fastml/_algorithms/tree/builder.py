@@ -204,6 +204,7 @@ def medians_of(targets: Any) -> Medians:
         tallies=np.empty(256, np.int32),
         chain=np.empty((n_rows + 2, 2), np.int32),
         entries=np.empty((n_rows + 1, 2)),
+        sums=np.empty((n_rows + 1, 2)),
         errors=np.empty(n_rows),
         centers=np.empty((2, n_rows)),
     )

@@ -2,7 +2,8 @@
 
 Rows enter a list that is sorted by target, in the order of a feature, and the weighted median takes
 a few steps along it for each. They find their places at once, because they were first taken out of
-the full list in the opposite order (Knuth's dancing links).
+the full list in the opposite order (Knuth's dancing links). Where very uneven weights make
+the steps too many, a Fenwick tree finds the remaining medians.
 """
 
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from fastml._kernels.tree.records import NO_GAIN, Growth, Node, Rules, Work
 from fastml._runtime.jit import inline, kernel
 
 _EVEN = 2.0**-44  # halves of the weight that differ by less than this share count as equal
+_MOST_STEPS = 16  # along the list, for each row of a node
 
 
 class Medians(NamedTuple):
@@ -30,6 +32,7 @@ class Medians(NamedTuple):
         np.ndarray
     )  # (1 + rank, 2): the neighbours in the list, between two ends that hold nothing
     entries: np.ndarray  # (1 + rank, 2): weight, and weight times value
+    sums: np.ndarray  # of the entries, as a Fenwick tree
     errors: np.ndarray  # [j]: the error if the first j rows in order go left; [0] is the node's
     centers: np.ndarray  # (2, j): the medians of both sides then
 
@@ -47,6 +50,29 @@ def rank_targets(medians: Medians, work: Work, node: Node) -> None:
 
 
 @inline
+def _add_to_sums(medians: Medians, link: int, size: int) -> None:
+    added, moment = medians.entries[link, 0], medians.entries[link, 1]
+    while link <= size:
+        medians.sums[link, 0] += added
+        medians.sums[link, 1] += moment
+        link += link & -link
+
+
+@inline
+def _search_sums(sums: np.ndarray, size: int, half: float) -> tuple[int, float, float]:
+    """Return the link at which the weight reaches `half`, and both sums below it."""
+    link, span, below, amount = 0, 1, 0.0, 0.0
+    while 2 * span < size:
+        span *= 2
+    while span:
+        if link + span < size and below + sums[link + span, 0] < half:
+            link += span
+            below, amount = below + sums[link, 0], amount + sums[link, 1]
+        span >>= 1
+    return link + 1, below, amount
+
+
+@inline
 def _add_errors(
     medians: Medians,
     codes: np.ndarray,
@@ -61,7 +87,7 @@ def _add_errors(
     ranks, ranked = medians.ranks[target], medians.ranked[target]
     for link in range(size + 2):
         chain[link, 0], chain[link, 1] = link - 1, link + 1
-    middle = 0
+    middle = n_steps = n_summed = 0
     for step in range(size):
         middle = ranks[order[0, step if side else size - 1 - step]] + 1
         before, after = chain[middle, 0], chain[middle, 1]
@@ -82,12 +108,21 @@ def _add_errors(
         j += 1 - side
         if j == 0 or codes[order[0, j - 1]] != codes[order[0, j]]:
             half = weight * (0.5 - _EVEN)
+            if n_steps > _MOST_STEPS * size:
+                for link in range(0 if n_summed else size + 1):
+                    medians.sums[link, 0] = medians.sums[link, 1] = 0
+                for late in range(n_summed, step + 1):
+                    link = ranks[order[0, size - 1 - late if side else late]] + 1
+                    _add_to_sums(medians, link, size)
+                n_summed, found = step + 1, _search_sums(medians.sums, size, half)
+                if chain[chain[found[0], 0], 1] == found[0]:  # rounding may miss the list
+                    middle, below, amount_below = found
             while below >= half and chain[middle, 0] > 0:
-                middle = chain[middle, 0]
+                middle, n_steps = chain[middle, 0], n_steps + 1
                 below, amount_below = below - entries[middle, 0], amount_below - entries[middle, 1]
             while below + entries[middle, 0] < half and chain[middle, 1] <= size:
                 below, amount_below = below + entries[middle, 0], amount_below + entries[middle, 1]
-                middle = chain[middle, 1]
+                middle, n_steps = chain[middle, 1], n_steps + 1
             median = ranked[middle - 1]
             medians.errors[j] += (
                 (median - origin) * (2 * below - weight) + amount - 2 * amount_below
