@@ -14,16 +14,17 @@ from fastml._runtime.pool import available_threads, run_tasks
 _WALK_NS = 20
 _WALKERS = 512
 _FEWEST_STAGED = 20
-_MOST_MARKS = 256  # bytes a row
+_MOST_MARKS = 2048  # bits a row
 _BLOCK_WALKS = 1 << 20
 _BLOCK_BYTES = 1 << 19  # of X; more rows keep a tree in the cache for longer, until they evict it
 
 
 def _sparse_rows(trees: Trees, X: Any, start: int, stop: int) -> SparseRows:
-    """Return a block of X with a byte or two of marks an entry, unless the trees are too small."""
+    """Return a block of X with a few bytes of marks an entry, unless the trees are too small."""
     n_entries = len(X.data) // X.shape[0]
-    width = min(1 << n_entries.bit_length(), _MOST_MARKS) * (len(trees.links) > n_entries)
-    return SparseRows(*csr_parts(X), start, np.zeros((stop - start, width), np.uint8))
+    n_bits = min(32 << n_entries.bit_length(), _MOST_MARKS) if len(trees.links) > n_entries else 1
+    marks = np.full((n_bits, (stop - start + 31) // 32), -(n_bits == 1), np.int32)
+    return SparseRows(*csr_parts(X), start, marks)
 
 
 def _walk(trees: Trees, X: Any, *outputs: Any) -> None:

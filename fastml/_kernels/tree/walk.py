@@ -15,7 +15,6 @@ from fastml._kernels.tree.records import DETAILED, LEFT, MISSING_RIGHT, RIGHT, T
 from fastml._runtime.jit import inline, kernel
 
 _CROWD = 16  # the fewest walkers that are parted together
-_DEEPEST_CROWD = 64
 SPLITS, ENTRIES, DETAILS, FINE = range(4)  # the columns of `offsets`
 
 
@@ -26,14 +25,12 @@ class SparseRows(NamedTuple):
     indices: np.ndarray
     data: np.ndarray
     start: int
-    marks: np.ndarray  # (row - start, byte): a bit for each feature, wrapped around; or no bytes
+    marks: np.ndarray  # (feature, word), wrapped around: a bit for each row; or one line, all set
 
 
 def room_for(n_walkers: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the scratch space in which `walk` moves this many walkers at a time."""
-    return np.empty((8, max(n_walkers + LANES, _DEEPEST_CROWD)), np.int32), np.empty(
-        n_walkers + LANES
-    )
+    return np.empty((8, n_walkers + LANES), np.int32), np.empty(n_walkers + LANES)
 
 
 @inline
@@ -47,22 +44,19 @@ def _last_at_most(values: np.ndarray, first: int, size: int, wanted: Any) -> int
 
 
 @inline
-def _mark(sparse: SparseRows) -> None:
+def _mark(sparse: SparseRows, n_rows: int) -> None:
     """Set the bit of each entry, in marks that are clear."""
-    indptr, last = sparse.indptr[sparse.start :], sparse.marks.shape[1] - 1
-    for row in range(sparse.marks.shape[0] * (last >= 0)):
+    indptr, last = sparse.indptr[sparse.start :], sparse.marks.shape[0] - 1
+    for row in range(n_rows * (last > 0)):
         for entry in range(indptr[row], indptr[row + 1]):
-            feature = sparse.indices[entry]
-            sparse.marks[row, feature >> 3 & last] |= 1 << (feature & 7)
+            sparse.marks[sparse.indices[entry] & last, row >> 5] |= 1 << (row & 31)
 
 
 @inline
 def _is_marked(sparse: SparseRows, row: int, feature: int) -> int:
     """Return 1 if the row may hold the feature."""
-    last = sparse.marks.shape[1] - 1
-    if last < 0:
-        return 1
-    return as_int(sparse.marks[row - sparse.start, feature >> 3 & last]) >> (feature & 7) & 1
+    place, last = row - sparse.start, sparse.marks.shape[0] - 1
+    return sparse.marks[feature & last, place >> 5] >> (place & 31) & 1
 
 
 @inline
@@ -115,10 +109,14 @@ def _part_crowd(
         for j in range(begin, end):
             tested[j] = _value(dense, sparse, rows[j], test >> 2)
     else:  # listing the few marked rows first leaves no branch to mispredict
-        n_marked = 0
-        for j in range(begin, end):
-            tested[j], spare[n_marked] = 0.0, j
-            n_marked += _is_marked(sparse, rows[j], test >> 2)
+        n_marked, marks = 0, sparse.marks[test >> 2 & sparse.marks.shape[0] - 1]
+        for j in range(begin, end, LANES):
+            is_row = simd.iota() < end - j
+            places = simd.where(is_row, simd.load(rows, j) - sparse.start, 0)
+            is_marked = is_row & (simd.gather(marks, places >> 5) >> (places & 31) & 1 > 0)
+            simd.store(tested, j, simd.splat(0.0))
+            simd.store(spare, n_marked, simd.compress(simd.iota() + j, is_marked))
+            n_marked += simd.count(is_marked)
         for turn in range(n_marked):
             tested[spare[turn]] = _value(dense, sparse, rows[spare[turn]], test >> 2)
     middle, n_right = begin, 0
@@ -159,7 +157,7 @@ def walk(
     their `classes`. Trees are added in order, so sums do not depend on how rows are blocked.
     """
     if sparse is not None:
-        _mark(sparse)
+        _mark(sparse, stop - start)
     n_trees, tree, row = offsets.shape[0] - 1, 0, start
     owners, numbers = walkers[0], walkers[1]  # each walker's tree, and in the end its leaf
     # Those on their way: their number, their row, the last split, and the link taken from it.
@@ -177,7 +175,7 @@ def walk(
             step = 1 if offsets[tree + 1, SPLITS] > split + 1 else ~0
             n_walkers, row = end, end - shift
             while begin < n_walkers:  # `arrived` and `reached` serve as a stack here
-                is_crowd = step > 0 and end - begin >= _CROWD and depth < _DEEPEST_CROWD
+                is_crowd = step > 0 and end - begin >= _CROWD and depth < most
                 if is_crowd and not links[3 * (split + step) + TEST] & DETAILED:
                     split += step
                     arrived[depth], reached[depth], depth = split, end, depth + 1
