@@ -222,3 +222,25 @@ def test_searching_in_slices_and_sharing_subtrees(monkeypatch):
         np.testing.assert_array_equal(
             tree_for("gini").fit(X, y).tree_.threshold, shared.tree_.threshold
         )
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_heavy_rows_that_swing_the_median_past_all_others(repeats, seed):
+    """The heavy rows lie in the middle of the feature, so both sides come to meet them."""
+    rng = np.random.default_rng(seed)
+    X = np.arange(600.0)[:, None] // repeats
+    y, weights = rng.normal(size=600), rng.uniform(1, 2, 600)
+    y[150:450] += np.resize([9, -9], 300)
+    weights[150:450], weights[[150, 449]] = 2e6, 1e6
+    assert_best_everywhere(tree_for("absolute_error", max_depth=2), X, y, weights)
+
+
+def test_many_values_that_differ_only_in_their_last_bits():
+    steps = np.random.default_rng(14).permutation(np.arange(-4000, 4000))
+    X = np.sign(steps) * (1 + abs(steps) * 2.0**-52)
+    X[:50] = np.nan
+    y = np.isnan(X) | (abs(steps) > 1234)
+    model = tree_for("gini").fit(X[:, None], y)
+    assert model.get_n_leaves() == 3
+    np.testing.assert_array_equal(model.predict(X[:, None]), y)

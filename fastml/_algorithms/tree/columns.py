@@ -13,6 +13,7 @@ from fastml._runtime.pool import checkpoint, run_tasks
 _MOST_RECENT = 1 << 15
 _BLOCK_COLUMNS = 16
 _BLOCK_VALUES = 1 << 21
+_FEWEST_PACKED = 4096
 _OVERREAD = 4  # codes of any width are read and written four bytes at a time
 
 
@@ -27,6 +28,18 @@ class Encoded(NamedTuple):
 def encode(X: Any, order: np.ndarray) -> Encoded:
     """Encode X[order]. X is a C or Fortran array, or CSR."""
     return _encode_dense(X, order) if isinstance(X, np.ndarray) else _encode_sparse(X[order])
+
+
+def _argsort(values: np.ndarray) -> np.ndarray:
+    """Sort values with their places in their lowest bits, which is quicker than `argsort`."""
+    if len(values) < _FEWEST_PACKED:
+        return values.argsort()
+    bits, mask = values.view(np.int64), (1 << len(values).bit_length()) - 1
+    order = (bits ^ (bits >> 63 & 2**63 - 1)) & ~mask | np.arange(len(values))
+    order.sort()
+    order &= mask
+    nearly = values.take(order)  # those that differ only in the lost bits may be out of order
+    return order[nearly.argsort(kind="stable")] if (nearly[1:] < nearly[:-1]).any() else order
 
 
 def _encode_dense(X: np.ndarray, order: np.ndarray) -> Encoded:
@@ -46,7 +59,7 @@ def _encode_dense(X: np.ndarray, order: np.ndarray) -> Encoded:
         values, picks = np.empty((len(counts), n_rows)), np.empty((len(counts), n_rows), np.int32)
         collect_values(flat[own.start * steps[1] :], *steps, order, recent, values, counts, picks)
         checkpoint()
-        orders = np.concatenate([values[c, :n].argsort() for c, n in enumerate(counts.tolist())])
+        orders = np.concatenate([_argsort(values[c, :n]) for c, n in enumerate(counts.tolist())])
         codes, levels = np.empty(4 * picks.size + _OVERREAD, np.uint8), np.empty(len(orders))
         n_bytes, n_listed = rank_values(values, orders, picks, counts, layout[own], codes, levels)
         return codes[:n_bytes].copy(), levels[:n_listed]

@@ -9,7 +9,16 @@ from fastml._kernels.common.simd import LANES
 from fastml._kernels.tree.chance import draw_lane_cut
 from fastml._kernels.tree.encode import word_at
 from fastml._kernels.tree.gains import score
-from fastml._kernels.tree.records import OFFSET, WIDTH, Columns, Node, Rules, Work, as_int
+from fastml._kernels.tree.records import (
+    FIRST_LEVEL,
+    OFFSET,
+    WIDTH,
+    Columns,
+    Node,
+    Rules,
+    Work,
+    as_int,
+)
 from fastml._kernels.tree.sums import channel_span
 from fastml._runtime.jit import inline
 
@@ -56,6 +65,10 @@ def screen(
         first_cut, n_cuts = size * LANES, LANES
         simd.store(codes, first_cut, lowest)
         simd.store(codes, first_cut + LANES, highest)
+        for lane in range(n_features):  # so that the cache misses of all lanes overlap
+            level = columns.layout[features[order[first + lane]], FIRST_LEVEL]
+            for j in range(size):
+                simd.prefetch(columns.levels, level + codes[j * LANES + lane])
         for lane in range(n_features):
             feature = features[order[first + lane]]
             chance[0] = salt + np.uint64(feature)
