@@ -16,6 +16,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     components_: np.ndarray
     n_features_in_: int
+    _may_be_empty = False
 
     @property
     def _n_features_out(self) -> int:
@@ -46,6 +47,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         components = np.asarray(self.components_)
         fits = components.ndim == 2 and components.shape[1] == self.n_features_in_
         require(fits and components.dtype.kind == "f", "components_ has floats for each feature")
+        require(len(components) or self._may_be_empty, "components_ has a row")
         return components
 
     def _check_state(self) -> None:

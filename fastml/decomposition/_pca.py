@@ -64,6 +64,7 @@ class PCA(FactorModel):
     array([[0.6, 0.8]])
     """
 
+    _may_be_empty = True
     _rules: ClassVar[Mapping[str, Rule]] = SOLVER_RULES | {
         "n_components": integer(0) | real(0, 1, "()") | one_of("mle", None),
         "copy": BOOLEAN,
