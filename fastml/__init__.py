@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fastml._protocol.export import to_sklearn
     from fastml._protocol.model_file import load, save
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["load", "save", "set_threads", "to_sklearn"]
 
 _FAMILIES = [module.name for module in iter_modules(__path__) if not module.name.startswith("_")]
