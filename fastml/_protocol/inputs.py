@@ -82,9 +82,10 @@ def check_matrix(
     accept_sparse: bool = False,
     allow_nan: bool = False,
     min_rows: int = 1,
+    scan: bool = True,
 ) -> Any:
     """Check a matrix that is not an estimator's X, in the way of `check_features`."""
-    wanted = _Wanted(name, dtypes, order, accept_sparse, allow_nan, min_rows)
+    wanted = _Wanted(name, dtypes, order, accept_sparse, allow_nan, min_rows, scan=scan)
     if (plain := wanted.quickly(matrix)) is not None:
         return plain
     matrix = check_array(_screened(matrix, name), input_name=name, **wanted.options())
