@@ -11,7 +11,7 @@ import warnings
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
-from time import perf_counter
+from time import perf_counter, process_time, sleep
 from typing import NamedTuple
 
 from asv_bench.sweep.families import subjects_of
@@ -65,7 +65,17 @@ def _peer_time(job, method, budget, limit):
             return least_time(call, budget, lambda: signal.setitimer(signal.ITIMER_REAL, limit))
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
+            _let_threads_rest()
     return None
+
+
+def _let_threads_rest():
+    """BLAS's threads spin for a while after a call, and would take a core from the next timing."""
+    for _ in range(100):
+        used = process_time()
+        sleep(0.005)
+        if process_time() - used < 0.001:
+            return
 
 
 class Peers:
