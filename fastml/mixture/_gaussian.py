@@ -50,7 +50,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Stop when a step changes the mean log-likelihood by less than this.
     reg_covar : float, default=1e-6
         Added to every variance, so that no component collapses onto a point. If it is at most 1e-6
-        and still over a tenth of every column's variance, a millionth of the largest is added.
+        yet over a thousandth of every column's variance, a millionth of the largest is added.
     max_iter : int, default=100
         The most steps from each start.
     n_init : int, default=1

@@ -17,7 +17,9 @@ from fastml._protocol.generative import check_priors
 from fastml._protocol.parameters import ARRAY, NONE, real
 from fastml.naive_bayes._base import NaiveBayes
 
-_DROWNED = 1e-11  # the default smoothing would be a hundred times such a column's own variance
+# A column's variance over the widest's, where the default smoothing is a hundredth of the former,
+# and where it is a hundred times the former.
+_BLURRED, _DROWNED = 1e-7, 1e-11
 
 
 class GaussianNB(NaiveBayes):
@@ -28,8 +30,8 @@ class GaussianNB(NaiveBayes):
     priors : array of shape (n_classes,), default=None
         The probability of each class. None takes its share of the training weight.
     var_smoothing : float, default=1e-9
-        The share of the largest feature variance that is added to every variance. Where a column
-        that tells the classes apart varies over 1e11 times less, it is a share of that one's.
+        The share of the largest feature variance that is added to every variance. Columns so wide
+        that they would drown those that tell the classes apart, such as timestamps, do not count.
 
     Attributes
     ----------
@@ -112,13 +114,16 @@ def _smoothing_unit(moments: GroupMoments) -> float:
     whole = pooled(moments)
     variances = whole.covariances()[0]
     unit = variances.max()
-    if variances.min() < _DROWNED * unit:
+    if variances.min() < _BLURRED * unit:
         # The classes must explain much more of a column than they would of noise. Fractional
         # weights, such as boosting's, which sum to one, do not say how many rows there are.
         n_rows = np.inf if (moments.weights % 1).any() else whole.weights[0]
         chance = (np.count_nonzero(moments.weights) - 1) / n_rows
         unexplained = 1 - max(0.01, min(20 * chance, 0.5))
         tells = moments.scatters.sum(axis=0) < unexplained * whole.scatters[0]
-        for variance in np.sort(variances[tells & (variances > LEAST_VARIANCE / _DROWNED)])[::-1]:
+        telling = np.sort(variances[tells & (variances > LEAST_VARIANCE / _DROWNED)])[::-1]
+        if len(telling) and telling[-1] < _BLURRED * unit:
+            unit = telling[0]
+        for variance in telling:
             unit = variance if variance < _DROWNED * unit else unit
     return float(unit)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer
 
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastml.mixture import GaussianMixture
@@ -36,6 +37,20 @@ def test_a_timestamp_drowns_no_signal(spread):
     np.testing.assert_allclose(GaussianNB().fit(mixed, y).predict_proba(mixed), expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("seconds", [3600, 86_400, 7 * 86_400, 30 * 86_400])
+def test_a_timestamp_of_any_span_leaves_the_rare_class_its_rows(seconds):
+    rng, labels = np.random.default_rng(3), np.arange(500) % 10 == 0
+    rows = np.column_stack([rng.normal(4.0 * labels), 1.7e9 + seconds * rng.random(500)])
+    expected = GaussianNB(var_smoothing=0).fit(rows, labels).predict_proba(rows)
+    found = GaussianNB().fit(rows, labels).predict_proba(rows)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_smoothing_follows_a_wide_column_that_tells_the_classes_apart():
+    rows, labels = load_breast_cancer(return_X_y=True)
+    assert GaussianNB().fit(rows, labels).epsilon_ == pytest.approx(1e-9 * rows.var(axis=0).max())
+
+
 def weak_signal_and_nanoseconds():
     rng, labels = np.random.default_rng(2), np.arange(400) // 200
     return np.column_stack([rng.normal(labels), 1.7e18 + 3e16 * rng.random(400)]), labels
@@ -66,6 +81,14 @@ def test_a_mixture_of_tiny_columns_keeps_its_components(scale, form):
     expected = model.fit(rows).predict_proba(rows)
     found = model.fit(rows * scale).predict_proba(rows * scale)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", np.geomspace(1e-6, 1, 13))
+def test_a_row_of_unequal_components_stays_apart_at_every_scale(scale):
+    labels = np.arange(12).repeat([10, 100] * 6)
+    rows = scale * np.random.default_rng(4).normal(labels, 0.05)[:, None]
+    model = GaussianMixture(12, means_init=scale * np.arange(12)[:, None], random_state=0)
+    np.testing.assert_array_equal(model.fit_predict(rows), labels)
 
 
 def test_a_tiny_reg_covar_still_keeps_a_mixture_of_equal_columns_finite():

@@ -49,11 +49,11 @@ class Family(NamedTuple):
 def regularisation(X: np.ndarray, weights: np.ndarray, reg_covar: float) -> float:
     """Return what to add to each variance.
 
-    A `reg_covar` that was meant to be small, yet exceeds a tenth of every column's variance, would
-    merge components. A millionth of the largest variance then takes its place.
+    A `reg_covar` that was meant to be small, yet exceeds a thousandth of every column's variance,
+    would blur or merge components. A millionth of the largest variance then takes its place.
     """
     largest = class_moments(X, np.zeros(len(X), np.int32), weights, 1).covariances().max()
-    is_drowned = largest / 10 < reg_covar <= _SMALL_REG and _SMALL_REG * largest > LEAST_VARIANCE
+    is_drowned = largest / 1e3 < reg_covar <= _SMALL_REG and _SMALL_REG * largest > LEAST_VARIANCE
     return float(_SMALL_REG * largest) if is_drowned else reg_covar
 
 
