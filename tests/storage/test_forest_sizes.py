@@ -119,6 +119,14 @@ def test_long_arrays_and_odd_floats_are_restored(monkeypatch):
         assert (restored.shape, restored.tobytes()) == (array.shape, array.tobytes())
 
 
+def test_noise_is_copied_and_what_lies_beside_it_still_shrinks():
+    noise = np.random.default_rng(0).integers(2**16, size=40_000)
+    for array, n_bytes in (noise, 81_000), (noise * (np.arange(40_000) < 20_000), 42_000):
+        form = squeeze.squeezed(array)
+        assert squeeze.bytes_in(form) < n_bytes
+        assert_array_equal(squeeze.restored(form), array)
+
+
 @pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
 def test_a_default_forest_is_mapped_and_not_copied(kind, tmp_path):
     fastml.save(kind(20, random_state=0).fit(X, Y.round()), tmp_path / "forest")

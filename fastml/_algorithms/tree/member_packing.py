@@ -70,7 +70,8 @@ def packed_members(trees: Trees, members: Members, draws_of: DrawsOf) -> PackedM
             lengths, gaps = np.diff(held.indptr), np.diff(held.indices, prepend=0)
             starts = held.indptr[:-1][lengths > 0]
             gaps[starts] = held.indices[starts]
-            return compact(lengths), compact(gaps), held.data, mark
+            times = compact(held.data) if cells is None else held.data  # differences have signs
+            return compact(lengths), compact(gaps), times, mark
 
         *parts, marks = zip(*run_tasks(of_tree, len(trees)), strict=True)
         lengths, gaps, times = (squeezed(np.concatenate(part)) for part in parts)

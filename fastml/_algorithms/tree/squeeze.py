@@ -12,6 +12,8 @@ from fastml._runtime.memory import require_memory
 from fastml._runtime.pool import run_tasks
 
 _CHUNK = 1 << 18  # numbers
+_PIECE, _SAMPLED_PIECES = 256, 16
+_STREAM_START, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"  # RFC 1950 and 1951
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 # The dtype, the shape and the deflated chunks; or the distinct lines and which of them each is.
@@ -23,12 +25,13 @@ def squeezed(array: np.ndarray) -> Squeezed:
     if array.dtype == np.float64 and array.size:
         bits = np.ascontiguousarray(array).view(np.uint64).reshape(len(array), -1)
         keys = (bits ^ bits >> 32) @ np.full(bits.shape[1], _SCATTER).cumprod()
-        distinct, places = np.unique(keys, return_inverse=True)
-        examples = np.empty(len(distinct), np.intp)
-        examples[places] = np.arange(len(array))
-        is_worthwhile = (len(array) - len(distinct)) * bits[0].nbytes > 3 * len(array)
-        if is_worthwhile and np.array_equal(bits[examples[places]], bits):
-            return _deflated(array[examples]), _deflated(compact(places))
+        n_repeats = np.count_nonzero(np.diff(np.sort(keys)) == 0)
+        if n_repeats * bits[0].nbytes > 3 * len(array):
+            places = np.unique(keys, return_inverse=True)[1]
+            examples = np.empty(len(array) - n_repeats, np.intp)
+            examples[places] = np.arange(len(array))
+            if np.array_equal(bits[examples[places]], bits):
+                return _deflated(array[examples]), _deflated(compact(places))
     return _deflated(array)
 
 
@@ -37,12 +40,26 @@ def _deflated(array: np.ndarray) -> Squeezed:
     numbers = array.ravel().view(np.uint8).reshape(-1, array.itemsize)
 
     def deflate(chunk: int) -> np.ndarray:
-        coder = zlib.compressobj(strategy=zlib.Z_RLE)
-        planes = numbers[chunk * _CHUNK :][:_CHUNK].T
-        parts = [coder.compress(plane.tobytes()) + coder.flush(zlib.Z_BLOCK) for plane in planes]
-        return np.frombuffer(b"".join([*parts, coder.flush()]), np.uint8)
+        planes = numbers[chunk * _CHUNK :][:_CHUNK].T.copy()
+        blocks = [_blocks(plane, level=int(not _is_noise(plane))) for plane in planes]
+        parts = _STREAM_START, *blocks, _LAST_BLOCK, zlib.adler32(planes.data).to_bytes(4, "big")
+        return np.frombuffer(b"".join(parts), np.uint8)
 
     return array.dtype.str, array.shape, run_tasks(deflate, -(-array.size // _CHUNK))
+
+
+def _blocks(content: np.ndarray, level: int) -> bytes:
+    """Return deflate blocks that others may follow. Level 0 only copies."""
+    coder = zlib.compressobj(level, wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+    return coder.compress(content.data) + coder.flush(zlib.Z_SYNC_FLUSH)
+
+
+def _is_noise(plane: np.ndarray) -> bool:
+    """Return whether a sample does not shrink, as with the low bytes of most floats."""
+    if (n_pieces := len(plane) // _PIECE) < 2 * _SAMPLED_PIECES:
+        return False
+    sample = plane[: n_pieces * _PIECE].reshape(n_pieces, -1)[:: n_pieces // _SAMPLED_PIECES].copy()
+    return len(_blocks(sample, level=1)) >= sample.size
 
 
 def restored(form: Squeezed) -> np.ndarray:
