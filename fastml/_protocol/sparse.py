@@ -88,5 +88,5 @@ def as_graph(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, n_column
     """Return a CSR array or matrix, whichever scikit-learn is configured to return."""
     kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
     index_type = np.int32 if len(data) < 2**31 else np.int64
-    parts = data, indices.astype(index_type), indptr.astype(index_type)
+    parts = data, indices.astype(index_type, copy=False), indptr.astype(index_type, copy=False)
     return kind(parts, shape=(len(indptr) - 1, n_columns))

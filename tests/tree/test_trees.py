@@ -344,3 +344,11 @@ def test_sparse_rows_reach_the_leaves_of_dense_ones(n_filled):
     for depth in 1, None:
         model = DecisionTreeRegressor(max_depth=depth, max_features=9).fit(X, rng.random(200))
         assert_array_equal(model.apply(sparse.csr_array(rows)), model.apply(rows))
+
+
+@pytest.mark.parametrize("weight", [1e-315, 1e300])
+def test_importances_ignore_the_scale_of_the_weights(weight):
+    X, y = noisy()
+    model = DecisionTreeRegressor(max_depth=3, random_state=0)
+    expected = model.fit(X, y).feature_importances_
+    assert_allclose(model.fit(X, y, np.full(len(y), weight)).feature_importances_, expected)

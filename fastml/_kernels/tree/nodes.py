@@ -127,13 +127,14 @@ def find_falls(
     totals: np.ndarray,
 ) -> None:
     """Set how much each split lowers the tree's impurity, and add that to totals[1 + feature]."""
+    half = weights[0] ** -0.5  # applied twice, since a whole reciprocal may overflow
     for node in range(right.size):
         if right[node] > 0:
-            fall = impurities[node] * (weights[node] / weights[0])
+            fall = impurities[node] * (weights[node] * half * half)
             for child in node + 1, right[node]:
-                fall -= impurities[child] * (weights[child] / weights[0])
-            falls[node] = 0.0 if fall < 0 else fall
-            totals[(tests[node] >> 2) + 1] += falls[node]
+                fall -= impurities[child] * (weights[child] * half * half)
+            falls[node] = fall = 0.0 if fall < 0 else fall
+            totals[(tests[node] >> 2) + 1] += fall
 
 
 @kernel
