@@ -99,6 +99,7 @@ class Peers:
 
     def time(self, job, method, budget, our_seconds):
         """Return the peer's time, and whether it was stopped then."""
+        _let_threads_rest()
         limit, start = max(PATIENCE * our_seconds, _LEAST_WAIT), perf_counter()
         try:
             return self._process.submit(_peer_time, job, method, budget, limit).result(), False
