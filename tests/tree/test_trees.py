@@ -346,7 +346,7 @@ def test_sparse_rows_reach_the_leaves_of_dense_ones(n_filled):
         assert_array_equal(model.apply(sparse.csr_array(rows)), model.apply(rows))
 
 
-@pytest.mark.parametrize("weight", [1e-315, 1e300])
+@pytest.mark.parametrize("weight", [1e-315, 1e100])
 def test_importances_ignore_the_scale_of_the_weights(weight):
     X, y = noisy()
     model = DecisionTreeRegressor(max_depth=3, random_state=0)

@@ -16,6 +16,8 @@ from fastml._kernels.gram.stored import stored_matrix, stored_product
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_blocks
 
+_FEW_TERMS = 4096  # too few for BLAS to start its threads
+
 
 def count_rows(X: Any) -> int:
     """Return the rows of a matrix, or the length of a list of any objects."""
@@ -58,7 +60,10 @@ class StoredGram(Gram):
         dtype: DTypeLike = np.float64,
         groups: Groups | None = None,
     ) -> np.ndarray:
-        """Return what `Gram.product` does, through BLAS if that takes the whole matrix."""
+        """Return what `Gram.product` does, through BLAS for the whole matrix or a few terms."""
+        if rows is groups is None and self.shape[0] * coefficients.size < _FEW_TERMS:
+            values = self.values if columns is None else self.values.take(columns, axis=1)
+            return np.matmul(coefficients, values.T, dtype=np.float64)
         if not (rows is columns is groups is None):
             return super().product(coefficients, rows, columns, dtype, groups)
         out = np.empty((*coefficients.shape[:-1], self.shape[0]))
