@@ -11,7 +11,7 @@ from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import fitting, warn_not_converged, with_jobs
 from fastml._protocol.inputs import FLOAT64, check_features, check_matrix
 from fastml._protocol.parameters import ARRAY, BOOLEAN, N_JOBS, NONE, Rule, integer, one_of, real
-from fastml.decomposition._factors import FactorModel, check_codes
+from fastml.decomposition._factors import FactorModel, rebuilt
 
 CODING_RULES = {
     "transform_algorithm": one_of("omp", "lasso_lars", "lasso_cd", "threshold").advising(
@@ -68,8 +68,8 @@ class Coder(FactorModel):
         return count
 
     def _decode(self, X: Any) -> np.ndarray:
-        codes, atoms = check_codes(X, self._n_features_out), self._components()
-        return project(codes, np.vstack([atoms, -atoms]).T if self.split_sign else atoms.T)
+        atoms = self._components()
+        return rebuilt(X, np.vstack([atoms, -atoms]) if self.split_sign else atoms)
 
     @property
     def _n_features_out(self) -> int:

@@ -32,7 +32,7 @@ from fastml._protocol.parameters import (
 from fastml._protocol.state import require
 from fastml._runtime.progress import progress_bar
 from fastml.decomposition._coding import CODING_RULES, Coder
-from fastml.decomposition._factors import FactorModel, check_shaped
+from fastml.decomposition._factors import FactorModel, check_shaped, rebuilt
 
 _LEARNING_RULES = {
     "n_components": integer(1) | NONE,
@@ -315,7 +315,7 @@ class SparsePCA(FactorModel):
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the rows that have these coordinates."""
-        return project(self._check_weights(X), self._components().T, offset=self.mean_)
+        return rebuilt(X, self._components(), self.mean_)
 
     def _check_state(self) -> None:
         require(np.shape(self.mean_) == self._components().shape[1:], "mean_ fits components_")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.latent.products import project
+from fastml._algorithms.latent.products import project, stored_values
 from fastml._protocol.ecosystem import ClassNamePrefixFeaturesOutMixin, Tags, TransformerMixin
 from fastml._protocol.estimator import Estimator
 from fastml._protocol.inputs import check_matrix, in_one_pass
@@ -22,22 +22,15 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def _check_weights(self, X: Any) -> Any:
-        """Check the input of `inverse_transform`."""
-        return check_codes(X, self._n_features_out)
-
     def _coordinates(
         self, X: Any, axes: np.ndarray, mean: Any = None, *, accept_sparse: bool = True
     ) -> Any:
         """Check X and return (X - mean) @ axes.T, reading X only once."""
 
         def compute(X: Any) -> np.ndarray:
-            with np.errstate(invalid="ignore", over="ignore"):
-                scores = project(X, axes, mean)
-            # NaN or infinity in a row reaches every one of its coordinates.
-            if not np.isfinite(scores[:, 0] if len(axes) else X.sum()).all():
-                raise ValueError("The coordinates of X overflow. Divide X by a large number.")
-            return scores
+            if not len(axes) and not np.isfinite(stored_values(X)).all():
+                raise ValueError("X is not finite.")
+            return project(X, axes, mean, checks=True)
 
         options = {"order": None, "accept_sparse": accept_sparse, "sort": False}
         return in_one_pass(compute, self, X, reset=False, **options)
@@ -59,12 +52,17 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return tags
 
 
-def check_codes(X: Any, n_components: int) -> Any:
-    """Return checked rows, dense or sparse, that have a column for each component."""
-    X = check_matrix(X, "X", order=None, accept_sparse=True)
-    if X.shape[1] != n_components:
-        raise ValueError(f"X has {X.shape[1]} columns, but there are {n_components} components.")
-    return X
+def rebuilt(codes: Any, components: np.ndarray, mean: Any = None) -> np.ndarray:
+    """Check the input of `inverse_transform` and return codes @ components + mean, in one pass."""
+    X = check_matrix(codes, "X", order=None, accept_sparse=True, scan=False)
+    if X.shape[1] != len(components):
+        raise ValueError(f"X has {X.shape[1]} columns, but there are {len(components)} components.")
+    try:
+        return project(X, components.T, offset=mean, checks=True)
+    except ValueError as error:
+        failure = error
+    check_matrix(X, "X", order=None, accept_sparse=True)  # names any NaN or infinity
+    raise failure
 
 
 def check_shaped(matrix: Any, name: str, *shape: int | None) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._algorithms.latent.divergence import multiply, reconstruction_error
-from fastml._algorithms.latent.nmf import Factors, Side, best_factor, descend, stored_values
-from fastml._algorithms.latent.products import project
+from fastml._algorithms.latent.nmf import Factors, Side, best_factor, descend
+from fastml._algorithms.latent.products import stored_values
 from fastml._algorithms.latent.starts import first_factors
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import fitted, fitting, warn, warn_not_converged
@@ -24,7 +24,7 @@ from fastml._protocol.parameters import (
 )
 from fastml._runtime.memory import require_memory
 from fastml._runtime.progress import progress_bar, silent
-from fastml.decomposition._factors import FactorModel, check_shaped
+from fastml.decomposition._factors import FactorModel, check_shaped, rebuilt
 
 _BETAS = {"frobenius": 2.0, "kullback-leibler": 1.0, "itakura-saito": 0.0}
 
@@ -167,7 +167,7 @@ class NMF(FactorModel):
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return X @ components_: the rows that these weights stand for, with no gaps."""
-        return project(self._check_weights(X), self._components().T)
+        return rebuilt(X, self._components())
 
     def _best_weights(self, rows: Side, V: np.ndarray) -> np.ndarray:
         W, converged = best_factor(rows, V)

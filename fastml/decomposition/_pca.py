@@ -16,7 +16,7 @@ from fastml._protocol.parameters import BOOLEAN, RANDOM_STATE, Rule, integer, on
 from fastml._protocol.state import require
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_blocks
-from fastml.decomposition._factors import FactorModel, check_rank
+from fastml.decomposition._factors import FactorModel, check_rank, rebuilt
 
 SOLVER_RULES = {
     "tol": real(0),
@@ -145,7 +145,7 @@ class PCA(FactorModel):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the rows that have these coordinates, and nothing outside the components."""
         axes = self._components() * self._scales()[:, None] if self.whiten else self._components()
-        return project(self._check_weights(X), axes.T, offset=self.mean_)
+        return rebuilt(X, axes, self.mean_)
 
     def _model_variances(self) -> tuple[np.ndarray, float]:
         """Return probabilistic PCA's variances along the components, and across them."""

@@ -11,7 +11,7 @@ from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.inputs import check_features
 from fastml._protocol.parameters import Rule, integer, one_of
-from fastml.decomposition._factors import FactorModel, check_rank
+from fastml.decomposition._factors import FactorModel, check_rank, rebuilt
 from fastml.decomposition._pca import SOLVER_RULES
 
 
@@ -92,7 +92,7 @@ class TruncatedSVD(FactorModel):
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the rows that have these coordinates, and nothing outside the components."""
-        return project(self._check_weights(X), self._components().T)
+        return rebuilt(X, self._components())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

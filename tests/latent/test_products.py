@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -11,7 +13,8 @@ def whole(*shape, dtype=np.float64, order="C"):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1001, 301, 19), (17, 9001, 35), (7, 301, 2003), (999, 301, 2), (99, 9001, 5)]
+    "shape",
+    [(1001, 301, 19), (17, 9001, 35), (7, 301, 2003), (999, 301, 2), (99, 9001, 5), (2100, 300, 5)],
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
@@ -30,6 +33,37 @@ def test_thin_projections_equal_numpys_and_keep_nan_to_its_row(shape, dtype):
     A[[7, -1], 0] = np.nan
     assert_array_equal(project(A, B.T), A @ B)
     assert_array_equal(project(A, B.T, A[0], B[0]), (A - A[0]) @ B + B[0])
+
+
+@pytest.mark.parametrize("dtypes", ["dd", "ff", "fd", "df"])
+@pytest.mark.parametrize("order", "CF")
+def test_projections_of_every_width_equal_numpys(dtypes, order):
+    for n_rows, depth, width in itertools.product([5, 96, 205], [1, 7, 40], [*range(1, 35), 71]):
+        X, axes = (
+            whole(n_rows, depth, dtype=dtypes[0], order=order),
+            whole(width, depth, dtype=dtypes[1]),
+        )
+        assert_array_equal(project(X, axes), X @ axes.T, strict=True)
+        assert_array_equal(project(X, axes, X[0], axes[:, 0]), (X - X[0]) @ axes.T + axes[:, 0])
+
+
+@pytest.mark.parametrize(
+    "shape", [(5, 3, 4), (100, 5, 40), (100, 64, 3), (40, 5000, 3), (70_000, 5, 9)]
+)
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e308])
+def test_a_checked_projection_refuses_any_result_that_is_not_finite(shape, value):
+    axes = np.zeros((shape[2], shape[1]))
+    axes[-1] = 2
+    for row in 0, shape[0] // 2, -1:
+        X = whole(*shape[:2])
+        X[row, -1] = value
+        with pytest.raises(ValueError, match="overflow"):
+            project(X, axes, checks=True)
+
+
+def test_results_near_overflow_are_not_refused():
+    X = np.full((100, 3), 1e308)
+    assert_array_equal(project(X, np.eye(3), checks=True), X)
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (131, 700)])

@@ -28,11 +28,6 @@ _GAPPED_SWEEPS = 500  # likewise; with gaps it needs a solver of its own, which 
 _SOLVING_SWEEPS = 2000
 
 
-def stored_values(X: Any) -> np.ndarray:
-    """Return an array itself, or the stored entries of a sparse matrix."""
-    return X if isinstance(X, np.ndarray) else X.data
-
-
 class Side(NamedTuple):
     """X or its transpose, and the penalties on the factor that has its rows."""
 

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
+from fastml._algorithms.latent.affine import affine_map, flattened, transposed_product
 from fastml._algorithms.linear.design import add_up
 from fastml._algorithms.linear.scores import linear_scores
 from fastml._kernels.common.product import TILE_BYTES, empty_panel
-from fastml._kernels.common.simd import LANES
 from fastml._kernels.latent import thin
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import aligned_empty
@@ -24,7 +23,9 @@ _LARGE = 1 << 21  # multiplications, from which the tile earns back its set-up
 _CACHED = 1 << 17  # elements
 _BLOCK_ROWS, _SINGLE_ROWS = 128, 4096
 _STRIP = 64
-_SAMPLED_ROWS = 16
+_FEW_ROWS = 32  # too few to earn back a copy of the axes
+_DEEPEST = 4096
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def product(A: Any, B: np.ndarray) -> np.ndarray:
@@ -34,9 +35,19 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
     (n_rows, depth), n_columns = A.shape, B.shape[1]
     if n_rows * depth * n_columns <= _SMALL:
         return A @ B
+    multiply, dtype, total_ns = _multiplier(A, B), np.result_type(A, B), _guess_ns(A, n_columns)
+    # With a thin B the time goes on reading A, which these kernels fetch ahead.
+    is_thin = 3 < n_columns <= 64 and A.size >= _CACHED and depth == len(B)
+    if is_thin and A.dtype == B.dtype and dtype in _FLOATS:
+        if A.flags.f_contiguous and depth >= n_rows and n_rows * A.itemsize <= 8192:
+            shares = _in_blocks(
+                lambda a, b: transposed_product(A.T[a:b], B[a:b]), depth, total_ns, 128
+            )
+            return add_up(shares)
+        if A.flags.c_contiguous and n_rows >= max(_FEW_ROWS, 4 * n_columns) and depth <= _DEEPEST:
+            return project(A, B.T)
     if n_columns <= 6 < n_rows and A.flags.f_contiguous and _multiplier(B.T, A.T) is _by_tile:
         return product(B.T, A.T).T.copy()  # the tile's six rows then read A once, and in order
-    multiply, dtype, total_ns = _multiplier(A, B), np.result_type(A, B), _guess_ns(A, B)
 
     def part(start: int, stop: int) -> np.ndarray:
         return multiply(A[:, start:stop], B[start:stop], np.empty((n_rows, n_columns), dtype))
@@ -52,10 +63,10 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
     return out
 
 
-def _guess_ns(A: np.ndarray, B: np.ndarray) -> float:
+def _guess_ns(A: np.ndarray, width: int) -> float:
     """Return a guess of a product's time on one core: its arithmetic, and its memory traffic."""
-    traffic = A.size + B.size + len(A) * B.shape[1]
-    return B.itemsize * (A.size * B.shape[1] / 400 + traffic / 16)
+    n_rows, depth = A.shape
+    return A.itemsize * (A.size * width / 400 + (A.size + (n_rows + depth) * width) / 16)
 
 
 def _in_blocks(task: Callable[[int, int], T], length: int, total_ns: float, unit: int) -> list[T]:
@@ -84,49 +95,18 @@ def _multiplier(A: np.ndarray, B: np.ndarray) -> Callable[..., np.ndarray]:
     return _by_tile if pays else _by_blas
 
 
-def _by_blas(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) -> np.ndarray:
-    np.matmul(A, B, out=out)
-    return out if bias is None else np.add(out, bias, out=out)
+def _by_blas(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> np.ndarray:
+    return np.matmul(A, B, out=out)
 
 
-def _by_tile(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) -> np.ndarray:
-    A, B = (part if min(part.strides) > 0 else part.copy() for part in (A, B))
-    (a, row_step, column_step), (c, out_step, _) = _flattened(A), _flattened(out)
+def _by_tile(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> np.ndarray:
+    (a, row_step, column_step), (c, out_step, _) = flattened(A), flattened(out)
     # Not an empty bias: even a fully masked load is slow if it points at an unmapped page.
-    rows, shifts = np.arange(len(A)), np.full(B.shape[1], 0 if bias is None else bias, A.dtype)
+    rows, shifts = np.arange(len(A)), np.zeros(B.shape[1], A.dtype)
     left = a, rows * row_step, np.arange(len(B)) * column_step
-    given = left, _flattened(B), shifts, (c, rows * out_step, B.shape[1])
+    given = left, flattened(B), shifts, (c, rows * out_step, B.shape[1])
     thin.multiply_bands(*given, _band(len(B)), empty_panel(A.dtype))
     return out
-
-
-def _projector(A: np.ndarray, B: np.ndarray) -> Callable[..., np.ndarray]:
-    """Return `_multiplier`, or dot products if B would leave most of the tile's lanes empty."""
-    depth, width = B.shape
-    is_narrow = 1 < width <= 2 * thin.DOTS and depth >= max(32, 6 * width)
-    is_cached = B.nbytes <= 1 << 15 and len(A) >= 64
-    fits = A.flags.c_contiguous and A.shape[1] == depth and B.dtype.char in "fd"
-    return _by_dots if is_narrow and is_cached and fits else _multiplier(A, B)
-
-
-def _by_dots(A: np.ndarray, B: np.ndarray, out: np.ndarray, bias: Any = None) -> np.ndarray:
-    depth, width = B.shape
-    axes = aligned_empty((width + -width % thin.DOTS, depth + -depth % LANES), B.dtype)
-    axes.fill(0)
-    axes[:width, :depth] = B.T
-    thin.dot_rows(A, axes, np.full(width, 0 if bias is None else bias, A.dtype), out)
-    return out
-
-
-def _flattened(A: np.ndarray) -> tuple[np.ndarray, int, int]:
-    """Return a vector over all the memory that a matrix spans, and the matrix's steps in it."""
-    row_step, column_step = (stride // A.itemsize for stride in A.strides)
-    if A.flags.forc:
-        flat = A.ravel("K")
-    else:
-        size = (len(A) - 1) * row_step + (A.shape[1] - 1) * column_step + 1
-        flat = as_strided(A, (size,), (A.itemsize,))
-    return flat, row_step, column_step
 
 
 def row_products(A: np.ndarray) -> np.ndarray:
@@ -170,6 +150,11 @@ def transposed(X: Any) -> Any:
     return X.T if isinstance(X, np.ndarray) else X.T.tocsr()
 
 
+def stored_values(X: Any) -> np.ndarray:
+    """Return an array itself, or the stored entries of a sparse matrix."""
+    return X if isinstance(X, np.ndarray) else X.data
+
+
 def dense_rows(X: Any, start: int, stop: int) -> np.ndarray:
     """Return some rows of an array or CSR matrix as an array. Never write to it."""
     return X[start:stop] if isinstance(X, np.ndarray) else X[start:stop].toarray()
@@ -181,37 +166,64 @@ def cached_spans(start: int, stop: int, n_columns: int) -> list[tuple[int, int]]
     return [(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
-def project(X: Any, axes: np.ndarray, mean: Any = None, offset: Any = None) -> np.ndarray:
-    """Return (X - mean) @ axes.T + offset. Distant dense rows are centred first."""
-    if isinstance(X, np.ndarray) and X.size * len(axes) <= _SMALL:
-        out = (X if mean is None else X - mean) @ axes.T
-        return out if offset is None else out + offset
-    dtype = np.result_type(X.dtype, axes)
-    if mean is not None and not _is_distant(X, mean):
-        shift = np.einsum("ij,j->i", axes, mean, dtype=np.float64)
-        mean, offset = None, -shift if offset is None else offset - shift
+def project(
+    X: Any, axes: np.ndarray, mean: Any = None, offset: Any = None, *, checks: bool = False
+) -> np.ndarray:
+    """Return (X - mean) @ axes.T + offset. Dense rows are centred first, so none is too distant.
+
+    NaN or infinity in a row reaches all of its results. With `checks`, that raises ValueError.
+    """
     if not isinstance(X, np.ndarray):
-        if len(axes) == 0:
-            return np.empty((X.shape[0], 0), dtype)
-        return linear_scores(X, axes, 0.0 if offset is None else offset).astype(dtype, copy=False)
-    out, columns = np.empty((len(X), len(axes)), dtype), np.ascontiguousarray(axes.T, dtype)
-    multiply, is_copied = _projector(X, columns), mean is not None or X.dtype != dtype
-
-    def fill(start: int, stop: int) -> None:
-        for first, last in cached_spans(start, stop, min(X.shape[1], 2048) * is_copied):
-            rows = X[first:last] if mean is None else X[first:last] - mean
-            multiply(rows.astype(dtype, copy=False), columns, out[first:last], offset)
-
-    with single_threaded_blas():
-        _in_blocks(fill, len(X), _guess_ns(X, columns) + is_copied * X.size / 4, 96)
+        return _project_sparse(X, axes, mean, offset)
+    (n_rows, depth), (width, length) = X.shape, axes.shape
+    is_finite, is_regular = (
+        False,
+        0 < depth == length and X.dtype in _FLOATS and axes.dtype in _FLOATS,
+    )
+    if n_rows < _FEW_ROWS or width < (2 if mean is None else 1) or not is_regular:
+        out = _project_by_product(X, axes, mean, offset)
+    elif depth > _DEEPEST:
+        out = _project_in_parts(X, axes, mean, offset)
+    else:
+        axes = axes.astype(X.dtype) if X.itemsize > axes.itemsize else axes
+        fill, out = affine_map(X, axes, mean, offset), np.empty((n_rows, width), axes.dtype)
+        if X.size * width <= 2 * _SMALL:
+            is_finite = fill(X, out)
+        else:
+            blocks = _in_blocks(
+                lambda a, b: fill(X[a:b], out[a:b]), n_rows, _guess_ns(X, width), 96
+            )
+            is_finite = all(blocks)
+    if checks and not is_finite and not np.isfinite(out).all():
+        raise ValueError("The products of X overflow. Divide X by a large number.")
     return out
 
 
-def _is_distant(X: Any, mean: np.ndarray) -> bool:
-    """Return whether a column of dense X lies so near its mean that a product would cancel."""
-    if not isinstance(X, np.ndarray):
-        return False
-    if len(X) < 8 * _SAMPLED_ROWS:  # it is quicker to centre than to ask
-        return True
-    sample = X[:: len(X) // _SAMPLED_ROWS]
-    return bool((8 * abs(sample - mean) < abs(mean)).sum(axis=0).max() > len(sample) / 2)
+def _project_sparse(X: Any, axes: np.ndarray, mean: Any, offset: Any) -> np.ndarray:
+    dtype, shift = np.result_type(X.dtype, axes), 0.0 if offset is None else offset
+    if len(axes) == 0:
+        return np.empty((X.shape[0], 0), dtype)
+    if mean is not None:
+        shift = shift - np.einsum("ij,j->i", axes, mean, dtype=np.float64)
+    return linear_scores(X, axes, shift).astype(dtype, copy=False)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _project_by_product(X: np.ndarray, axes: np.ndarray, mean: Any, offset: Any) -> np.ndarray:
+    rows = X if mean is None else X - mean
+    if X.size * len(axes) <= _SMALL:
+        out = rows @ axes.T
+    else:
+        with single_threaded_blas():
+            out = product(rows, axes.T)
+    return out if offset is None else out + offset
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _project_in_parts(X: np.ndarray, axes: np.ndarray, mean: Any, offset: Any) -> np.ndarray:
+    """Add up the shares of groups of columns, whose axes stay in the cache."""
+    for first in range(0, X.shape[1], _DEEPEST):
+        part = slice(first, first + _DEEPEST)
+        share = project(X[:, part], axes[:, part], None if mean is None else mean[part])
+        offset = share if offset is None else np.add(share, offset, out=share)
+    return offset

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.latent.nmf import Side, stored_values
-from fastml._algorithms.latent.products import project
+from fastml._algorithms.latent.nmf import Side
+from fastml._algorithms.latent.products import project, stored_values
 from fastml._algorithms.latent.svd import leading_axes
 
 _ROUGH = 1e-3  # a start needs no exact singular vectors

@@ -6,8 +6,7 @@ from fastml._kernels.common import simd
 from fastml._kernels.common.product import multiply
 from fastml._runtime.jit import kernel
 
-DOTS = 6  # the sums that share a reading of a row
-_AHEAD = 512  # elements; the processor's own prefetching falls behind
+AHEAD = 512  # elements; the processor's own prefetching falls behind
 
 
 @kernel
@@ -19,28 +18,6 @@ def multiply_bands(
     for top in range(0, rows.size, band):
         part = a, rows[top : top + band], columns
         multiply(part, right, bias, (c, places[top : top + band], width), False, panel)
-
-
-@kernel
-def dot_rows(A: np.ndarray, axes: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` to A @ axes.T + bias, with the axes padded to whole `DOTS` and whole vectors."""
-    depth, width = A.shape[1], out.shape[1]
-    for i in range(len(A)):
-        for j in range(0, width, DOTS):
-            s0 = s1 = s2 = s3 = s4 = s5 = simd.full_like(simd.load(axes, 0), 0)
-            for k in range(0, depth, simd.LANES):
-                simd.prefetch(A, i * depth + k + _AHEAD)
-                simd.prefetch(A, i * depth + k + _AHEAD + simd.LANES // 2)
-                values = simd.load_first(A, (i, k), depth - k)
-                s0 = simd.fma(values, simd.load(axes, (j, k)), s0)
-                s1 = simd.fma(values, simd.load(axes, (j + 1, k)), s1)
-                s2 = simd.fma(values, simd.load(axes, (j + 2, k)), s2)
-                s3 = simd.fma(values, simd.load(axes, (j + 3, k)), s3)
-                s4 = simd.fma(values, simd.load(axes, (j + 4, k)), s4)
-                s5 = simd.fma(values, simd.load(axes, (j + 5, k)), s5)
-            for column in range(j, min(j + DOTS, width)):
-                out[i, column] = simd.reduce_sum(s0) + bias[column]
-                s0, s1, s2, s3, s4 = s1, s2, s3, s4, s5
 
 
 @kernel
@@ -63,7 +40,7 @@ def add_lower_products(
         rows = starts[: len(X) - first]
         for i in range(rows.size):
             for j in range(0, origin.size, simd.LANES):
-                simd.prefetch(X, (first + i) * origin.size + j + _AHEAD)
+                simd.prefetch(X, (first + i) * origin.size + j + AHEAD)
                 values = simd.load_first(X, (first + i, j), origin.size - j)
                 gaps = values - simd.load_first(origin, j, origin.size - j)
                 simd.store(block, rows[i] + j, gaps)
