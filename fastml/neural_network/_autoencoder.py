@@ -127,7 +127,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainedNetw
             mean, spreads = mean_and_deviation(X, weights)
             self.mean_, self.scale_ = mean.astype(X.dtype), root_mean_square(spreads) or 1.0
             self._input_shape_ = 1, 1, X.shape[1]
-        X = self._scaled(X)
+        X = np.subtract(X, self.mean_, dtype=X.dtype)
+        X /= self.scale_
         sizes, dropout = np.ravel(self.hidden_layer_sizes), self.dropout
         layers: tuple[Layer, ...] = (
             *[("noise", float(self.noise / self.scale_), "identity")] * bool(self.noise),
@@ -139,18 +140,13 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainedNetw
         self._learn(Data(X, X, np.arange(len(X), dtype=np.int32), weights), layers, partial)
         return self
 
-    def _scaled(self, X: np.ndarray) -> np.ndarray:
-        X = np.subtract(X, self.mean_, dtype=X.dtype)
-        X /= self.scale_
-        return X
-
     def _validation_score(self, outputs: np.ndarray, targets: np.ndarray, weights: Any) -> float:
         error = np.average(((outputs - targets) ** 2).sum(axis=1), weights=weights)
         return float(explained(error, np.square(mean_and_deviation(targets, weights)[1]).sum()))
 
-    def _through(self, X: np.ndarray, half: slice) -> np.ndarray:
+    def _through(self, X: np.ndarray, half: slice, **units: Any) -> np.ndarray:
         network = lay_out((1, 1, X.shape[1]), self._layers_[half])
-        return predict(network, self.coefs_[half], self.intercepts_[half], X)
+        return predict(network, self.coefs_[half], self.intercepts_[half], X, **units)
 
     @property
     def _n_features_out(self) -> int:
@@ -160,7 +156,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainedNetw
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's code."""
         X = check_features(self, X, reset=False, dtypes=self._dtypes())
-        return self._through(self._scaled(X), slice(len(self._layers_) // 2))
+        encoder = slice(len(self._layers_) // 2)
+        return self._through(X, encoder, input_units=(self.mean_, self.scale_))
 
     @fitted
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -168,10 +165,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainedNetw
         X = check_matrix(X, "X", dtypes=self._dtypes())
         if X.shape[1] != self._n_features_out:
             raise ValueError(f"X has {X.shape[1]} columns, but a code has {self._n_features_out}.")
-        rows = self._through(X, slice(len(self._layers_) // 2, None))
-        rows *= self.scale_
-        rows += self.mean_
-        return rows
+        decoder = slice(len(self._layers_) // 2, None)
+        return self._through(X, decoder, output_units=(self.mean_, self.scale_))
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._algorithms.neural.adversarial import train_generator
+from fastml._algorithms.neural.adversarial import normal_rows, train_generator
+from fastml._algorithms.neural.prediction import predict
 from fastml._algorithms.neural.solvers import Settings
 from fastml._algorithms.z_scores import mean_and_deviation
 from fastml._protocol.estimator import fitted, fitting
@@ -94,7 +95,7 @@ class GAN(NetworkEstimator):
         X = check_features(self, X, reset=True)
         weights = check_weights(sample_weight, len(X))
         self.mean_, self.scale_ = (part.astype(X.dtype) for part in mean_and_deviation(X, weights))
-        X = (X - self.mean_) / np.where(self.scale_ > 0, self.scale_, 1)
+        units = np.stack([self.mean_, np.where(self.scale_ > 0, self.scale_, 1)])
         self._input_shape_ = 1, 1, int(self.n_latent)
         hidden = dense_layers(self.hidden_layer_sizes, self.activation)
         self._layers_ = hidden + dense_layers(X.shape[1], "identity")
@@ -107,7 +108,7 @@ class GAN(NetworkEstimator):
         rng, noise = np.random.default_rng(draw_seed(self.random_state)), float(self.noise)
         with progress_bar(self.verbose, "GAN", self.n_steps, "step") as advance:
             self.coefs_, self.intercepts_, self.loss_curve_ = train_generator(
-                X, weights, self._input_shape_[2], self._layers_, noise, settings, rng, advance
+                X, units, weights, int(self.n_latent), self._layers_, noise, settings, rng, advance
             )
         return self
 
@@ -119,11 +120,9 @@ class GAN(NetworkEstimator):
         n_latent, dtype = self._input_shape_[2], self._dtypes()[-1]
         n_bytes = 8.0 * n_samples * (n_latent + self.n_features_in_)
         require_memory(n_bytes, f"Drawing {n_samples:,} rows", "Draw fewer at a time.")
-        rng = np.random.default_rng(draw_seed(random_state))
-        rows = self._outputs(rng.standard_normal((n_samples, n_latent), dtype))
-        rows *= self.scale_
-        rows += self.mean_
-        return rows
+        latent = normal_rows(draw_seed(random_state), int(n_samples), n_latent, dtype)
+        units = self.mean_, self.scale_
+        return predict(self._network(), self.coefs_, self.intercepts_, latent, output_units=units)
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 
 import fastml
 from fastml._algorithms.neural import trainer as trainers
+from fastml._algorithms.neural.adversarial import normal_rows
 from fastml._algorithms.neural.network import lay_out
 from fastml._algorithms.neural.prediction import predict
 from fastml._algorithms.neural.solvers import Settings, lecun_start
@@ -107,6 +108,41 @@ def test_the_forward_pass_follows_the_definition(shape, conv, pool, activation, 
     images = data.X.reshape(-1, *shape).astype(float)
     expected = reference.forward(images, layers, *network.split(parameters))
     assert_allclose(found, expected, atol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("depth", [63, 64, 101, 790, 3300])
+@pytest.mark.parametrize("width", [2, 3, 5, 8, 33, 39, 66])
+def test_units_left_over_by_the_tiles_follow_the_definition(depth, width, dtype):
+    layers = [("dense", width, "identity")]
+    network, parameters, data = example((1, 1, depth), layers, dtype=dtype)
+    (weights,), (biases,) = network.split(parameters)
+    found = predict(network, [weights], [biases], data.X)
+    assert_allclose(found, data.X.astype(float) @ weights + biases, atol=300 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_units_of_inputs_and_outputs_apply_to_every_chunk(dtype):
+    network, parameters, data = example((1, 1, 19), [("dense", 21, "tanh")], 1100, dtype)
+    model, mean, scale = (
+        (network, *network.split(parameters)),
+        data.X[1],
+        np.arange(21, dtype=dtype),
+    )
+    found = predict(*model, data.X, input_units=(mean, 3.0), output_units=(5.0, scale))
+    assert_array_equal(found, predict(*model, (data.X - mean) / 3) * scale + 5, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_latent_numbers_are_normal_and_independent(dtype):
+    rows = normal_rows(0, 4001, 129, dtype)
+    assert (rows.shape, rows.dtype) == ((4001, 129), dtype)
+    assert stats.kstest(rows.ravel(), "norm").pvalue > 1e-3
+    assert 4 < abs(rows).max() < 6
+    assert len(np.unique(rows)) > 0.98 * rows.size
+    for power in 1, 2:  # neighbours at any distance, among which are the two of a pair
+        values = stats.zscore(rows.ravel().astype(float) ** power)
+        assert max(abs(values[lag:] @ values[:-lag]) for lag in range(1, 70)) < 0.007 * rows.size
 
 
 @pytest.mark.usefixtures("four_cores")

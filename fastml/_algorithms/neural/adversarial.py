@@ -20,6 +20,10 @@ from fastml._algorithms.neural.solvers import (
     require_finite,
 )
 from fastml._algorithms.neural.trainer import Data, Trainer
+from fastml._kernels.common.rng import new_stream
+from fastml._kernels.neural.layers import rescale
+from fastml._kernels.neural.normal import PAIRED, fill_normal
+from fastml._runtime.pool import run_blocks
 from fastml._runtime.progress import Advance
 
 _REAL, _FAKE = 0, 1
@@ -28,6 +32,7 @@ _STEPS_DRAWN = 64  # at once, so that a step allocates no array
 
 def train_generator(
     X: np.ndarray,
+    units: np.ndarray,
     weights: np.ndarray,
     n_latent: int,
     layers: tuple[Layer, ...],
@@ -38,7 +43,8 @@ def train_generator(
 ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
     """Return the generator's weights and biases, and both networks' losses at each step.
 
-    The discriminator has the generator's hidden layers. `settings.max_iter` counts steps.
+    `units` are the two rows of means and scales that standardise X. The discriminator has the
+    generator's hidden layers. `settings.max_iter` counts steps.
     """
     dtype, size, rule = X.dtype, settings.batch_size, settings.rule()
     judging = (("noise", noise, "identity"), *layers[:-1], ("dense", 1, "logistic"))
@@ -49,7 +55,7 @@ def train_generator(
 
     shown, latent = np.empty((2 * size, X.shape[1]), dtype), np.empty((size, n_latent), dtype)
     targets, codes = np.array([[1], [0]], dtype), np.array([_REAL, _FAKE], np.int32).repeat(size)
-    order, ones = np.arange(2 * size), np.ones(2 * size)
+    order, ones, real = np.arange(2 * size), np.ones(2 * size), shown[:size].ravel()
     moments = [np.zeros((2, part.size), dtype) for part in (discriminating, generating)]
     telling = Data(shown, targets, codes, ones)
     teller = Trainer(judge, discriminating, moments[0], telling, rule, 2 * size)
@@ -65,6 +71,7 @@ def train_generator(
         teller.model.layers["amount"][0] = amounts[step]
         forger.model.layers["amount"][len(layers)] = amounts[step]
         X.take(rows, axis=0, out=shown[:size], mode="clip")
+        rescale(real, units, False, real)
         rng.standard_normal(dtype=dtype, out=latent)
         generate(shown[size:])
         told = losses[step, 1] = teller.run(order, rates[step:], seed)[0]
@@ -74,6 +81,17 @@ def train_generator(
         advance(1)
     require_finite(generating)
     return *generator.split(generating.copy()), losses
+
+
+def normal_rows(seed: int, n_rows: int, width: int, dtype: type) -> np.ndarray:
+    """Return rows of standard normal numbers, several times as quickly as NumPy's generators."""
+    groups: np.ndarray = np.empty((-(-n_rows * width // PAIRED), PAIRED), dtype)
+
+    def fill(start: int, stop: int) -> None:
+        fill_normal(new_stream(seed << 32 | start), groups[start:stop].ravel())
+
+    run_blocks(fill, len(groups), 2 * PAIRED)
+    return groups.ravel()[: n_rows * width].reshape(n_rows, width)
 
 
 def _draws(

@@ -7,25 +7,35 @@ from typing import Any
 import numpy as np
 
 from fastml._algorithms.neural.network import CHUNK_USES, Network
+from fastml._algorithms.neural.scaling import stacked_units
 from fastml._kernels.common.csr import csr_parts
 from fastml._kernels.common.product import empty_panel
 from fastml._kernels.neural import layers as kernels
 from fastml._runtime.pool import per_thread, run_blocks
 
 
-def predict(network: Network, weights: Sequence[Any], biases: Sequence[Any], X: Any) -> np.ndarray:
+def predict(
+    network: Network, weights: Sequence[Any], biases: Sequence[Any], X: Any, **units: Any
+) -> np.ndarray:
     """Return the outputs for the rows of a C array or CSR matrix, in its dtype."""
-    fill = predictor(network, weights, biases, X)
+    fill = predictor(network, weights, biases, X, **units)
     fill(outputs := np.empty((X.shape[0], network.n_outputs), X.dtype))
     return outputs
 
 
 def predictor(
-    network: Network, weights: Sequence[Any], biases: Sequence[Any], X: Any
+    network: Network,
+    weights: Sequence[Any],
+    biases: Sequence[Any],
+    X: Any,
+    *,
+    input_units: tuple[Any, Any] | None = None,
+    output_units: tuple[Any, Any] | None = None,
 ) -> Callable[[np.ndarray], Any]:
     """Return a function that writes what `predict` returns, and keeps its buffers between calls.
 
-    It sees later changes to X, and to parameters that are C arrays of the dtype of X.
+    It sees later changes to X, and to parameters that are C arrays of the dtype of X. Units are the
+    mean and scale by which dense inputs are standardised, or from which the outputs were.
     """
     network.check(weights, biases)
     network.check_width(X)
@@ -39,15 +49,20 @@ def predictor(
         (layer, n_out, *(next(arrays) if has_parameters else (nothing, nothing)))
         for layer, n_out, has_parameters in network.passes
     ]
-    scratch = per_thread(
-        lambda: (empty_panel(dtype), [np.empty(chunk * n_out, dtype) for _, n_out, *_ in passes])
-    )
+    before = stacked_units(*input_units, network.n_inputs, dtype) if input_units else None
+    after = stacked_units(*output_units, network.n_outputs, dtype) if output_units else None
+    widths = [network.n_inputs if input_units else 0, *(n_out for _, n_out, *_ in passes[:-1])]
+    scratch = per_thread(lambda: (empty_panel(dtype), [np.empty(chunk * n, dtype) for n in widths]))
 
     def fill_block(outputs: np.ndarray, start: int, stop: int) -> None:
-        panel, buffers = scratch()
+        panel, (inputs, *hidden) = scratch()
         for first in range(start, stop, chunk):
             last = min(first + chunk, stop)
             x = X[first:last].ravel() if is_dense else None
+            if before is not None:
+                kernels.rescale(x, before, False, inputs)
+                x = inputs[: (last - first) * network.n_inputs]
+            buffers = *hidden, outputs[first:last].ravel()
             for (layer, n_out, matrix, bias), buffer in zip(passes, buffers, strict=True):
                 out = buffer[: (last - first) * n_out]
                 if x is None:
@@ -56,7 +71,8 @@ def predictor(
                 else:
                     kernels.forward(layer, network.offsets, x, matrix, bias, out, panel)
                 x = out
-            outputs[first:last] = out.reshape(last - first, -1)
+            if after is not None:
+                kernels.rescale(out, after, True, out)
 
     step = min(chunk, CHUNK_USES, -(-X.shape[0] // 2))
     return lambda outputs: run_blocks(

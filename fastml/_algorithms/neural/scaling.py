@@ -1,10 +1,18 @@
-"""One scale for all columns, by which networks standardise pixels and the like."""
+"""The means and scales by which networks standardise their data."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastml._algorithms.z_scores import mean_and_deviation
+
+
+def stacked_units(mean: Any, scale: Any, width: int, dtype: np.dtype) -> np.ndarray:
+    """Return each column's mean and scale as the two rows that `rescale` takes."""
+    units = np.empty((2, width), dtype)
+    units[0], units[1] = mean, scale
+    return units
 
 
 def root_mean_square(values: np.ndarray) -> float:

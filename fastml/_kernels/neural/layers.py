@@ -10,13 +10,14 @@ import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.csr import Csr
-from fastml._kernels.common.product import multiply
+from fastml._kernels.common.product import TILE_BYTES, multiply
 from fastml._kernels.neural.activations import activate
 from fastml._kernels.neural.spans import clear, part, put, take
 from fastml._runtime.jit import inline, kernel
 
 PRODUCT, PAD, MAX_POOL, AVERAGE_POOL, DROPOUT, NOISE = range(6)
 _SPARSE_LANES = 2 * simd.LANES  # sums that stay in registers over a row's entries
+_LONG_DOT = 64  # terms, which pay for summing a vector's lanes
 
 LAYER = np.dtype(
     [
@@ -66,9 +67,57 @@ def forward(
         for k in range(x.size):
             _add_multiple(x[k], part(weights, k * width, width if x[k] != 0 else 0), out)
     else:
-        lines = part(offsets, layer.lines, corners.size)
-        multiply((x, corners, taps), (weights, width, 1), bias, (out, lines, width), False, panel)
+        lines, lanes = part(offsets, layer.lines, corners.size), TILE_BYTES // x.itemsize
+        n_left = width % lanes  # units that a last tile would get
+        fits = layer.span == taps.size and n_left * (taps.size + simd.LANES) <= panel.size
+        tiled = width - n_left if fits and taps.size >= _LONG_DOT and 4 * n_left <= lanes else width
+        multiply((x, corners, taps), (weights, width, 1), bias, (out, lines, tiled), False, panel)
+        _dot_units(x, corners, taps.size, weights, bias, tiled, out, panel)
     activate(layer.activation, out, width)
+
+
+@inline
+def _dot_units(
+    x: np.ndarray,
+    corners: np.ndarray,
+    depth: int,
+    weights: np.ndarray,
+    bias: np.ndarray,
+    first: int,
+    out: np.ndarray,
+    panel: np.ndarray,
+) -> None:
+    """Write the units from `first` on as dot products, four to a reading of the window."""
+    width, step = bias.size, depth + -depth % simd.LANES
+    last = (width - first - 1) * step
+    for unit in range(first, width):
+        for k in range(step):
+            panel[(unit - first) * step + k] = weights[k * width + unit] if k < depth else 0
+    for i in range(corners.size if first < width else 0):
+        for unit in range(first, width, 4):
+            p = (unit - first) * step
+            q, r, s = min(p + step, last), min(p + 2 * step, last), min(p + 3 * step, last)
+            a = b = c = d = simd.load_first(panel, 0, 0)
+            for k in range(0, depth, simd.LANES):
+                values = take(x, corners[i] + k, depth - k)
+                a = simd.fma(values, simd.load(panel, p + k), a)
+                b = simd.fma(values, simd.load(panel, q + k), b)
+                c = simd.fma(values, simd.load(panel, r + k), c)
+                d = simd.fma(values, simd.load(panel, s + k), d)
+            for j in range(unit, min(unit + 4, width)):
+                out[i * width + j] = bias[j] + simd.reduce_sum(a)
+                a, b, c = b, c, d
+
+
+@kernel
+def rescale(x: np.ndarray, units: np.ndarray, undoes: bool, out: np.ndarray) -> None:
+    """Write the rows x as (x - units[0]) / units[1], or undo that. `out` may be x."""
+    width = units.shape[1]
+    for start in range(0, x.size, width):
+        for j in range(0, width, simd.LANES):
+            n = width - j
+            row, mean, scale = take(x, start + j, n), take(units, j, n), take(units, width + j, n)
+            put(out, start + j, n, row * scale + mean if undoes else (row - mean) / scale)
 
 
 @inline
