@@ -22,6 +22,7 @@ from fastml._protocol.parameters import (
     one_of,
     real,
 )
+from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
 from fastml._runtime.progress import progress_bar, silent
 from fastml.decomposition._factors import FactorModel, check_shaped, rebuilt
@@ -129,6 +130,7 @@ class NMF(FactorModel):
         return self
 
     @fitting
+    @single_threaded_blas()  # once, for all the steps that would each set it
     def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> np.ndarray:
         """Find the components, and return W. With `init="custom"`, start from W and H."""
         rows, beta = self._check_rows(X, reset=True), self._beta()

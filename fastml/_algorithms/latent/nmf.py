@@ -3,6 +3,7 @@
 X is fitted by W @ V.T, so both factors have a row for each row of their `Side`. NaN is missing.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from fastml._algorithms.linear.lasso import GramLasso
 from fastml._kernels.common.tile import PANEL_BYTES, empty_panels
 from fastml._kernels.latent import nonnegative as kernels
 from fastml._runtime.blas import single_threaded_blas
-from fastml._runtime.pool import checkpoint, run_blocks
+from fastml._runtime.pool import checkpoint, per_thread, run_blocks
 from fastml._runtime.progress import Advance
 
 _SWEEPS = 3  # for each product with X, which costs more
@@ -42,11 +43,9 @@ class Side(NamedTuple):
         X = self.X.T.copy() if is_read_by_row else transposed(self.X)
         return Side(X, self.has_gaps, l1, l2)
 
-    def penalty(self, factor: np.ndarray) -> float:
-        """Return twice the penalty, to go with a sum of squared errors."""
-        if not (self.l1 or self.l2):
-            return 0.0
-        return 2 * self.l1 * float(factor.sum()) + self.l2 * float(np.vdot(factor, factor))
+    def penalty(self, total: float, squares: float) -> float:
+        """Return twice the penalty on a factor with these sums, to go with squared errors."""
+        return 2 * self.l1 * total + self.l2 * squares
 
 
 class Factors(NamedTuple):
@@ -73,15 +72,15 @@ def descend(
     shrinks when it rises (Ang and Gillis, 2019).
     """
     (rows, columns), (W, V), order = sides, start, np.arange(start[0].shape[1])
-    W_ahead, V_ahead = W, V
+    W_ahead, V_ahead, panels = W, V, _own_panels(len(order), W.dtype)
     share, ceiling, objective, first_violation = 0.5, 1.0, np.inf, 0.0
     for n_iter in range(1, max_iter + 1):
         if shuffler is not None:
             shuffler.shuffle(order)
-        W_new, violation, _ = _sweep(rows, W_ahead, V_ahead, order, measures=False)
-        W_ahead = _pushed(W, W_new, share) if n_iter > 1 else W_new
-        V_new, more, error = _sweep(columns, V_ahead, W_ahead, order, measures=True)
-        before, objective = objective, error + rows.penalty(W_ahead) + columns.penalty(V_new)
+        W_new, violation, _ = _sweep(rows, W_ahead, V_ahead, order, panels, measures=False)
+        W_ahead, sums = _pushed(W, W_new, share * (n_iter > 1))
+        V_new, more, cost = _sweep(columns, V_ahead, W_ahead, order, panels, measures=True)
+        before, objective = objective, cost + rows.penalty(*sums)
         first_violation = first_violation or violation + more
         advance(1)
         if (converged := violation + more <= tol * first_violation) or n_iter == max_iter:
@@ -89,45 +88,53 @@ def descend(
         if objective > before:
             W_ahead, V_ahead, share, ceiling = W_new, V_new, share / 1.5, share
         else:
-            V_ahead = _pushed(V, V_new, share) if n_iter > 1 else V_new
+            V_ahead = _pushed(V, V_new, share * (n_iter > 1))[0]
             share, ceiling = min(ceiling, 1.05 * share), min(1.0, 1.01 * ceiling)
         W, V = W_new, V_new
     return Factors(W_ahead, V_new, n_iter, converged)
 
 
-def _pushed(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
-    ahead = new - old
-    ahead *= share
-    ahead += new
-    return np.maximum(ahead, 0, out=ahead)
+def _pushed(old: np.ndarray, new: np.ndarray, share: float) -> tuple[np.ndarray, Any]:
+    ahead = np.empty_like(new)
+    return ahead, kernels.push(old, new, share, ahead)
+
+
+def _own_panels(k: int, dtype: np.dtype) -> Callable[[], np.ndarray]:
+    return per_thread(lambda: empty_panels(2 * PANEL_BYTES // dtype.itemsize, k, dtype))
 
 
 def _sweep(
-    side: Side, factor: np.ndarray, other: np.ndarray, order: np.ndarray, *, measures: bool
+    side: Side,
+    factor: np.ndarray,
+    other: np.ndarray,
+    order: np.ndarray,
+    panels: Any,
+    *,
+    measures: bool,
 ) -> tuple[np.ndarray, float, float]:
-    """Return a better factor, the violation met, and perhaps the squared error less a constant."""
-    factor, k = factor.copy(), len(order)
+    """Return a better factor, the violation met, and perhaps its objective less a constant."""
+    better, k = np.empty_like(factor), len(order)
     if side.has_gaps:
-        return factor, *_sweep_observed(side, factor, other, order, _SWEEPS)[:2]
+        better[:] = factor
+        violation, error, _ = _sweep_observed(side, better, other, order, _SWEEPS)
+        return (
+            better,
+            violation,
+            error + side.penalty(float(better.sum()), float(np.vdot(better, better))),
+        )
     gram, cross = product(other.T, other), product(side.X, other)
-    hessian = gram + side.l2 * np.eye(k, dtype=gram.dtype) if side.l2 else gram
+    given, is_moving = (
+        (side.l1, side.l2, order, _SWEEPS, 0.0, measures),
+        np.empty(len(factor), bool),
+    )
 
-    def sweep(start: int, stop: int) -> tuple[float, float]:
-        part, pulls = factor[start:stop], cross[start:stop]
-        violation, _ = _sweep_complete(hessian, pulls, side.l1, order, _SWEEPS, 0.0, part)
-        return violation, measures and float(((part @ gram - 2 * pulls) * part).sum(dtype=float))
+    def sweep(a: int, b: int) -> tuple[float, float]:
+        parts = factor[a:b], better[a:b], is_moving[a:b]
+        return kernels.sweep_complete(gram, cross[a:b], *given, panels(), *parts)
 
     blocks = run_blocks(sweep, len(factor), k + k * k / 100, multiple_of=256)
-    return factor, sum(block[0] for block in blocks), sum(block[1] for block in blocks)
-
-
-def _sweep_complete(
-    hessian: Any, cross: Any, l1: float, order: Any, n_sweeps: int, tol: float, factor: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """Improve `factor` in place. Return the violation met, and which rows were still moving."""
-    panels = empty_panels(2 * PANEL_BYTES // factor.itemsize, len(order), factor.dtype)
-    given, is_moving = (hessian, cross, l1, order, n_sweeps, tol), np.empty(len(factor), bool)
-    return kernels.sweep_complete(*given, panels, factor, is_moving), is_moving
+    violation, objective = map(sum, zip(*blocks, strict=True))
+    return better, violation, objective
 
 
 def _sweep_observed(
@@ -169,10 +176,12 @@ def best_factor(side: Side, V: np.ndarray) -> tuple[np.ndarray, bool]:
         return W, converged
     hessian, cross = product(exact.T, exact) + ridge, project(X, exact.T)
     solver, tol = GramLasso(hessian, positive=True), 1e-20 if V.dtype == np.float64 else 1e-15
+    given, panels = (side.l1, 0.0, order, _QUICK_SWEEPS, tol, False), _own_panels(k, exact.dtype)
 
     def solve(start: int, stop: int) -> bool:
         pulls, codes = cross[start:stop], np.zeros((stop - start, k))
-        _, is_moving = _sweep_complete(hessian, pulls, side.l1, order, _QUICK_SWEEPS, tol, codes)
+        is_moving = np.empty(len(codes), bool)
+        kernels.sweep_complete(hessian, pulls, *given, panels(), codes, codes, is_moving)
         rest = codes[is_moving]
         converged = not len(rest) or _finish(solver, pulls[is_moving], side.l1, rest)
         codes[is_moving] = rest

@@ -158,7 +158,7 @@ def map_rows(
 def add_products(
     a: np.ndarray, b: np.ndarray, size: int, panels: np.ndarray, room: np.ndarray, total: np.ndarray
 ) -> None:
-    """Add A.T @ B to `total`, `size` rows of these flat arrays at a time. `room` is like `total`."""
+    """Add A.T @ B to `total`, by way of `room` of the same shape, `size` rows at a time."""
     n_rows, width = total.shape
     for first in range(0, b.size // width, size):
         depth = min(size, b.size // width - first)

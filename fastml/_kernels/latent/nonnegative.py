@@ -1,13 +1,37 @@
 """Coordinate descent on the rows of a non-negative factor, with the other factor fixed.
 
-Both kernels return the violation of the optimality conditions met in their first sweep.
+Both sweeps return the violation of the optimality conditions met in their first round.
 """
+
+from typing import Any
 
 import numpy as np
 
 from fastml._kernels.common import simd
 from fastml._kernels.common.tile import panel_width
-from fastml._runtime.jit import REORDER, kernel
+from fastml._runtime.jit import REORDER, inline, kernel
+
+
+@kernel(fastmath=REORDER)
+def push(old: np.ndarray, new: np.ndarray, share: float, ahead: np.ndarray) -> tuple[float, float]:
+    """Go on past `new` by a share of the step, but not below zero. Return the sum, and squares'."""
+    total, squares, rate = 0.0, 0.0, new.dtype.type(share)
+    for i in range(new.size):
+        value = new.flat[i] + rate * (new.flat[i] - old.flat[i])
+        ahead.flat[i] = value = value if value > 0 else new.dtype.type(0)
+        total, squares = total + value, squares + value * value
+    return total, squares
+
+
+@inline
+def _pull(panels: np.ndarray, gram: np.ndarray, l2: float, j: int) -> tuple[Any, Any]:
+    """Return the rows' weight j, and minus the objective's slope in it."""
+    width = panel_width(panels)
+    weights = simd.load(panels, (0, j, 0), width)
+    pull = simd.fma(weights, -l2, simd.load(panels, (1, j, 0), width))
+    for i in range(len(gram)):
+        pull = simd.fma(simd.load(panels, (0, i, 0), width), -gram[j, i], pull)
+    return weights, pull
 
 
 @kernel
@@ -15,45 +39,50 @@ def sweep_complete(
     gram: np.ndarray,
     cross: np.ndarray,
     l1: float,
+    l2: float,
     order: np.ndarray,
     n_sweeps: int,
     tol: float,
+    measures: bool,
     panels: np.ndarray,
+    start: np.ndarray,
     factor: np.ndarray,
     is_moving: np.ndarray,
-) -> float:
-    """Lower w gram w' / 2 - w (cross - l1)' for each row w of `factor`.
+) -> tuple[float, float]:
+    """Lower w (gram + l2) w' - 2 w (cross - l1)' for each row w of `start`, and set `factor` to w.
 
     A row stops moving once a sweep changes its fit by at most the share `tol`, in squares. Rows
-    are the lanes of two panels.
+    are the lanes of two panels. If it `measures`, it also returns that objective's sum.
     """
-    width, (n_rows, k), violation = panel_width(panels), factor.shape, 0.0
+    width, (n_rows, k), violation, objective = panel_width(panels), factor.shape, 0.0, 0.0
     for first in range(0, n_rows, width):
         count = min(width, n_rows - first)
         for lane in range(width):
             for j in range(k):
-                panels[0, j, lane] = factor[first + lane, j] if lane < count else 0
+                panels[0, j, lane] = start[first + lane, j] if lane < count else 0
                 panels[1, j, lane] = cross[first + lane, j] - l1 if lane < count else 0
         excess = zero = simd.full_like(simd.load(panels, 0, width), 0)
         for sweep in range(n_sweeps):
             excess = zero
             for j in order:
-                old, pull = simd.load(panels, (0, j, 0), width), simd.load(panels, (1, j, 0), width)
-                for i in range(k):
-                    pull = simd.fma(simd.load(panels, (0, i, 0), width), -gram[j, i], pull)
+                (old, pull), curvature = _pull(panels, gram, l2, j), gram[j, j] + l2
                 if sweep == 0:
                     violation += simd.reduce_sum(simd.maximum(pull, simd.where(old > 0, -pull, 0)))
-                if gram[j, j] > 0:
-                    new = simd.maximum(simd.fma(pull, 1 / gram[j, j], old), 0)
+                if curvature > 0:
+                    new = simd.maximum(simd.fma(pull, 1 / curvature, old), 0)
                     simd.store(panels, (0, j, 0), new)
-                    excess += ((new - old) * (new - old) - new * new * tol) * gram[j, j]
+                    excess += ((new - old) * (new - old) - new * new * tol) * curvature
             if simd.reduce_max(excess) <= 0:
                 break
+        for j in range(k if measures else 0):
+            weights, pull = _pull(panels, gram, l2, j)
+            terms = weights * (pull + simd.load(panels, (1, j, 0), width))
+            objective -= simd.reduce_sum(simd.convert(terms, np.float64))
         for lane in range(count):
             is_moving[first + lane] = simd.lane(excess, lane) > 0
             for j in range(k):
                 factor[first + lane, j] = panels[0, j, lane]
-    return violation
+    return violation, objective
 
 
 @kernel(fastmath=REORDER)
