@@ -13,9 +13,10 @@ from fastml._algorithms.latent.lanczos import (
     orthonormalised,
     top_eigenpairs,
 )
-from fastml._algorithms.latent.products import cached_spans, product, row_products, transposed
+from fastml._algorithms.latent.products import product, row_products, transposed
 from fastml._algorithms.latent.scatter import WEAK, WEAK_IN_SINGLE, finite
-from fastml._algorithms.linear.design import centred_design
+from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.moments import gram
 from fastml._runtime.pool import run_blocks
 
 
@@ -54,9 +55,9 @@ class Centred:
         """Return matrix @ matrix.T."""
         if isinstance(self.rows, np.ndarray):
             return row_products(self.rows)
-        spans, shifts = cached_spans(0, self.shape[0], self.shape[0]), self.rows @ self.offset
-        matrix = np.vstack([(self.rows[a:b] @ self._columns).toarray() for a, b in spans])
-        return matrix - shifts - shifts[:, None] + self.offset @ self.offset
+        (n_rows, n_columns), shifts = self.shape, self.rows @ self.offset
+        matrix = gram(Design(self._columns), np.ones(n_columns))[:n_rows, :n_rows]
+        return matrix - shifts - (shifts[:, None] - self.offset @ self.offset)
 
 
 def by_rows(matrix: Centred, k: int, tol: float) -> Pairs:

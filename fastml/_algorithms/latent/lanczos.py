@@ -1,5 +1,6 @@
 """The greatest eigenpairs of a symmetric operator, by block Lanczos (Golub and Underwood, 1977)."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ Operator = Callable[[np.ndarray], np.ndarray]
 """Multiplies each row of a block by a symmetric matrix."""
 
 _BREAKDOWN = 1e-3  # a direction that shrinks this much is partly rounding
+_LARGEST_FILTERED = 500
+_SWAMPING = 23  # the logarithm of the growth of one direction that leaves the others six digits
 
 
 class Search(NamedTuple):
@@ -45,40 +48,52 @@ def leading_eigenpairs(matrix: np.ndarray, k: int, tol: float) -> Pairs:
         return product(matrix, rows.T.astype(matrix.dtype)).T.astype(np.float64, copy=False)
 
     n = len(matrix)
+    if k and 8 * k + 60 < n <= _LARGEST_FILTERED and (pairs := _by_filtering(matrix, k, tol)):
+        return pairs
     if k and n > 8 * k + (300 if tol < 1e-4 else 200):
         width = 16 if n > 1000 else 8  # a matrix beyond the cache is best read seldom
         if found := lanczos(apply, np.empty((0, n)), k, width=width, tol=tol):
             return found.values, found.rows
-    elif k and n > 8 * k + 60 and (pairs := _by_powers(matrix, k, tol)):
-        return pairs
     return top_eigenpairs(matrix.astype(np.float64, copy=False), k)
 
 
-def _by_powers(matrix: np.ndarray, k: int, tol: float) -> Pairs | None:
-    """Return k positive pairs by subspace iteration, or None unless the spectrum falls steeply.
+def _by_filtering(matrix: np.ndarray, k: int, tol: float) -> Pairs | None:
+    """Return k positive pairs by Chebyshev subspace iteration, or None if that would be slow.
 
-    For a small matrix a few such steps cost less than the upkeep of a Krylov space.
+    For a small matrix its products cost less than the upkeep of a Krylov space (Rutishauser, 1970).
     """
-    if not (scale := float(abs(matrix).max())):
+    if not 0 < (scale := float(matrix.diagonal().max())) < np.inf:
         return None
-    unit = np.divide(matrix, scale, dtype=np.float64)
-    if unit.trace() ** 2 > (width := k + 11) * np.vdot(unit, unit):  # too great an effective rank
-        return None
-    images = np.random.default_rng(0).standard_normal((width, len(unit))) @ unit
-    for rounds_left in 2, 1, 0:
-        images = images @ unit @ unit @ unit
-        basis = linalg.qr(images.T, mode="economic", overwrite_a=True, check_finite=False)[0].T
-        images = basis @ unit
-        values, mixing = top_eigenpairs(images @ basis.T, len(basis))
-        rows, images = mixing[:k] @ basis, mixing @ images
-        if values[k - 1] <= 1e-6 * abs(values).max():  # rounding would outweigh its residual
-            break
-        residual = np.linalg.norm(images[:k] / values[:k, None] - rows, axis=1).max()
+    n, width = len(matrix), k + 8 + -k % 8
+    unit, budget = np.divide(matrix, scale, dtype=np.float64), 2 * n / width  # products
+    block = np.random.default_rng(0).standard_normal((n, width))
+    for _ in range(3):
+        block = product(unit, block)
+    while True:
+        basis = _orthonormal(block)
+        images = product(unit, basis)
+        values, mixing = top_eigenpairs(images.T @ basis, width)
+        if values[k - 1] <= 1e-6 * values[0] or values[-1] < -1e-6 * values[k - 1]:
+            return None  # rounding would outweigh a residual, or the filter would favour these
+        block, images = basis @ mixing.T, images @ mixing.T
+        residual = np.linalg.norm(images[:, :k] / values[:k] - block[:, :k], axis=0).max()
         if residual <= tol:
-            return values[:k] * scale, rows
-        if residual * (abs(values).min() / values[k - 1]) ** (4 * rounds_left) > tol:
-            break
-    return None
+            return values[:k] * scale, block[:, :k].T.copy()
+        # The filter is at most 1 from zero to the cut, and grows by these rates in each degree.
+        cut = max(values[-1], 1e-6 * values[k - 1])
+        first_rate, rate = (math.acosh(max(2 * values[i] / cut - 1, 1)) for i in (0, k - 1))
+        if not (needed := math.log(10 * residual / tol)) < budget * rate:
+            return None
+        degree = math.ceil(min(1.25 * needed / rate, _SWAMPING / first_rate))
+        before, block, budget = block, images * (2 / cut) - block, budget - degree / 2 - 2
+        for _ in range(degree - 1):
+            before, block = block, product(unit, block) * (4 / cut) - 2 * block - before
+
+
+def _orthonormal(block: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis of the columns. SciPy's `qr` spends longer on its checks."""
+    factored, reflections = linalg.lapack.dgeqrf(block)[:2]
+    return linalg.lapack.dorgqr(factored, reflections, overwrite_a=True)[0]
 
 
 def lanczos(

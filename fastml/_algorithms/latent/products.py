@@ -37,7 +37,7 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
         return A @ B
     multiply, dtype, total_ns = _multiplier(A, B), np.result_type(A, B), _guess_ns(A, n_columns)
     # With a thin B the time goes on reading A, which these kernels fetch ahead.
-    is_thin = 3 < n_columns <= 64 and A.size >= _CACHED and depth == len(B)
+    is_thin = 3 < n_columns <= 64 and A.size >= _CACHED / 2 and depth == len(B)
     if is_thin and A.dtype == B.dtype and dtype in _FLOATS:
         if A.flags.f_contiguous and depth >= n_rows and n_rows * A.itemsize <= 8192:
             shares = _in_blocks(

@@ -61,7 +61,10 @@ def axes_of_moments(found: Moments, k: int, scatter_along: Callable[[Any], np.nd
 
 @single_threaded_blas()
 def leading_axes(X: Any, k: int, *, centre: bool, tol: float = 0.0) -> Axes:
-    """Return the first k right singular vectors of X, or of X minus its mean."""
+    """Return the first k right singular vectors of X, or of X minus its mean.
+
+    NaN or infinity in X raises ValueError, as every route first adds up the columns' squares.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         axes = _axes(*_by_cheapest_route(X, k, centre, tol or TOLERANCE), X.shape[0])
     if axes.total < _LEAST_SQUARE and 0 < max(X.max(), -X.min()) < _LEAST_SQUARE**0.5:
