@@ -11,7 +11,7 @@ from fastml._algorithms.latent.products import cached_spans, dense_rows, project
 from fastml._algorithms.latent.svd import Axes, leading_axes
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import fitted, fitting
-from fastml._protocol.inputs import check_features
+from fastml._protocol.inputs import check_features, in_one_pass
 from fastml._protocol.parameters import BOOLEAN, RANDOM_STATE, Rule, integer, one_of, real
 from fastml._protocol.state import require
 from fastml._runtime.blas import single_threaded_blas
@@ -99,8 +99,12 @@ class PCA(FactorModel):
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components. y is not used."""
-        X = check_features(self, X, reset=True, accept_sparse=True)
-        self._keep(leading_axes(X, self._count_axes(X.shape), centre=True, tol=self.tol), X.dtype)
+
+        def find(X: Any) -> None:
+            axes = leading_axes(X, self._count_axes(X.shape), centre=True, tol=self.tol)
+            self._keep(axes, X.dtype)
+
+        in_one_pass(find, self, X, reset=True, accept_sparse=True)
         return self
 
     def _count_axes(self, shape: tuple[int, int]) -> int:

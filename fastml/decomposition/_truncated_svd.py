@@ -9,7 +9,7 @@ from fastml._algorithms.latent.products import project
 from fastml._algorithms.latent.svd import leading_axes
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import fitted, fitting
-from fastml._protocol.inputs import check_features
+from fastml._protocol.inputs import in_one_pass
 from fastml._protocol.parameters import Rule, integer, one_of
 from fastml.decomposition._factors import FactorModel, check_rank, rebuilt
 from fastml.decomposition._pca import SOLVER_RULES
@@ -73,7 +73,10 @@ class TruncatedSVD(FactorModel):
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components. y is not used."""
-        X = check_features(self, X, reset=True, accept_sparse=True)
+        in_one_pass(self._find, self, X, reset=True, accept_sparse=True)
+        return self
+
+    def _find(self, X: Any) -> None:
         axes = leading_axes(X, check_rank(self.n_components, X.shape), centre=False, tol=self.tol)
         spreads = axes.squares - axes.n_rows * (axes.components * axes.mean).sum(axis=1) ** 2
         if (far := spreads < 1e-3 * axes.squares).any():  # there the difference cancels
@@ -82,7 +85,6 @@ class TruncatedSVD(FactorModel):
         self.singular_values_ = np.sqrt(axes.squares).astype(X.dtype)
         self.explained_variance_ = (spreads / axes.n_rows).astype(X.dtype)
         self.explained_variance_ratio_ = (spreads / (axes.total or 1)).astype(X.dtype)
-        return self
 
     @fitted
     def transform(self, X: Any) -> np.ndarray:

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -208,3 +210,15 @@ def test_the_evidence_sees_past_a_timestamp_and_stops_at_rounding():
     X = np.random.default_rng(0).normal(size=(120, 9))
     assert PCA("mle").fit(X * [1e16, 9, 9, 1, 1, 1, 1, 1, 1]).n_components_ == 3
     assert PCA("mle").fit(X[:, :4] @ X[:4]).n_components_ == 4
+
+
+@pytest.mark.parametrize("kind", [PCA, TruncatedSVD])
+@pytest.mark.parametrize("shape", [(40, 3), (500, 130), (30, 200), (1200, 1300)])
+@pytest.mark.parametrize("form", [np.float64, np.float32, sparse.csr_array])
+def test_every_route_names_a_value_that_is_not_finite(kind, shape, form):
+    rng = np.random.default_rng(0)
+    for share, (row, value) in product([1, 0.03], [(0, np.inf), (-1, np.nan), (0, np.nan)]):
+        X = rng.random(shape) * (rng.random(shape) < share)
+        X[row, 1] = value
+        with pytest.raises(ValueError, match=r"contains (NaN|infinity)"):
+            kind(1).fit(form(X))
