@@ -202,6 +202,11 @@ def _pairs(kind: Any) -> None:
     model.predict(pairs)
 
 
+def _generator(kind: Any) -> None:
+    for X, _ in _tables(_SMALL, takes_sparse=False):
+        kind(n_steps=2).fit(X).sample()
+
+
 def _no_kernels(member: object) -> None:
     """Do nothing: it has no kernels of its own."""
 
@@ -212,6 +217,7 @@ _JOBS: dict[str, Callable[[Any], None]] = {
     "MinimumRiskClassifier": _no_kernels,
     "DecisionTreeClassifier": _trees,
     "DecisionTreeRegressor": _trees,
+    "GAN": _generator,
     "ItemToItem": _pairs,
     "MatrixFactorization": _pairs,
     "KDTree": _search_tree,
