@@ -12,13 +12,19 @@ from fastml._algorithms.linear.design import (
     require_squarable_targets,
 )
 from fastml._algorithms.linear.fits import Fit, Settings
+from fastml._algorithms.linear.interior import central_path
 from fastml._algorithms.linear.losses import named_loss, penalty_on
 from fastml._algorithms.linear.newton import Curvature, Point, minimise_smooth
 from fastml._algorithms.linear.objectives import RowLoss
+from fastml._kernels.linear.interior import PRICES
 from fastml._runtime.blas import single_threaded_blas
 
 _START_STEPS = 2000
 _LENT = 0.1
+_FEW_ROWS = 2.2  # for each column, below which the scale may all but vanish
+_DEAREST_HESSIAN = 300  # in passes, of which Newton's method would then take thousands
+_MOST_SPANNED = 2000  # rows
+_FLOORS = np.logspace(-2, -8, 7)  # on the scale, in units of the targets
 
 
 class _ScaledHuber(RowLoss):
@@ -80,6 +86,41 @@ def _wide_start(objective: _ScaledHuber, l2: np.ndarray, zero: np.ndarray, scale
     return min(starts, key=lambda coef: objective.evaluate(coef).value + l2 @ coef**2 / 2)
 
 
+def _through_interior(
+    objective: _ScaledHuber, l2: np.ndarray, size: float, settings: Settings
+) -> tuple[np.ndarray, int, bool]:
+    """Return the parameters, the steps taken, and whether they sufficed. Sets the least scale."""
+    weights, epsilon, tol = objective.weights, objective.epsilon, max(settings.tol, 1e-11)
+    coef, n_steps, total, l2 = np.zeros(len(l2)), 0, weights.sum(), l2 / (2 * epsilon)
+    path = central_path(objective, l2, -1, 1, objective.targets[None], total / (2 * epsilon**2))
+    for n_steps, (at, gap) in zip(range(1, settings.max_iter + 1), path, strict=False):
+        # A far outlier pulls no harder than a near one, but would swamp the tolerance.
+        coef, value = at.coef, weights @ abs(at.residuals).clip(0, 10 * size) + l2 @ at.coef**2 / 2
+        is_sharp = at.bounds[PRICES, -1] * total < 100 * gap  # the scale vanishes with the gap
+        if gap <= (tol / 10 if is_sharp else max(tol**2, 1e-14)) * value + 1e-15 * size * total:
+            objective.least_scale = max(tol * value / total * is_sharp, size * _FLOORS[-1])
+            return coef, n_steps, True
+    return coef, n_steps, False
+
+
+def _through_floors(
+    objective: _ScaledHuber, l2: np.ndarray, size: float, coef: np.ndarray, settings: Settings
+) -> tuple[np.ndarray, int, bool]:
+    """Like `_through_interior`, by Newton's method from `coef`.
+
+    If most rows fit exactly, the best scale is zero and the loss has kinks: approach that slowly.
+    """
+    n_iter, total = 0, objective.weights.sum()
+    for objective.least_scale in size * _FLOORS:
+        found = minimise_smooth(objective, l2, coef, settings.tol, settings.max_iter - n_iter)
+        coef, n_iter = found.coef, n_iter + found.n_iter
+        scale = objective.best_scale(found.point.state[2])
+        is_sharp = scale * total < settings.tol * found.point.value  # the floor's cost
+        if not found.converged or scale > objective.least_scale or is_sharp:
+            break
+    return coef, n_iter, found.converged
+
+
 @single_threaded_blas()
 def fit_huber(
     X: Any, y: np.ndarray, weights: np.ndarray, epsilon: float, alpha: float, settings: Settings
@@ -88,23 +129,29 @@ def fit_huber(
     design = centred_design(X, weights, settings.fit_intercept).compressed()
     refuse_tiny_columns(design, weights, alpha)
     require_squarable_targets(y)
+    origin, n_rows, basis = design.origin, np.count_nonzero(weights), None
+    is_wide = design.n_columns > 1.5 * design.n_rows and not settings.start
+    if is_wide and alpha and not design.is_sparse and design.n_rows <= _MOST_SPANNED:
+        # The fit lies in the span of the rows, and turning that changes no length.
+        basis, triangle = np.linalg.qr(design.dense_block(0, design.n_rows).T)
+        design = Design(np.ascontiguousarray(triangle.T))
     middle = float(np.median(y[weights > 0])) * settings.fit_intercept
     gaps = abs(y - middle)[(weights > 0) & (y != middle)]
     size = float(np.median(gaps)) if gaps.size else 1.0
     objective = _ScaledHuber(design, y - middle, weights, epsilon, settings.fit_intercept)
     warm = settings.start and (settings.start[0], settings.start[1] - middle)
-    coef, n_iter = objective.start(warm, 0.0), 0
+    coef, n_iter, is_done = objective.start(warm, 0.0), 0, False
     l2 = penalty_on(design.n_columns, 0, 2 * alpha).l2
-    if not warm and design.is_sparse and design.n_columns > np.count_nonzero(weights):
-        coef = _wide_start(objective, l2, coef, size * 1e-2)
-    # If most rows fit exactly, the best scale is zero and the loss has kinks: approach that slowly.
-    for objective.least_scale in size * np.logspace(-2, -8, 7):
-        found = minimise_smooth(objective, l2, coef, settings.tol, settings.max_iter - n_iter)
-        coef, n_iter, residuals = found.coef, n_iter + found.n_iter, found.point.state[2]
-        scale = objective.best_scale(residuals)
-        is_sharp = scale * weights.sum() < settings.tol * found.point.value  # the floor's cost
-        if not found.converged or scale > objective.least_scale or is_sharp:
-            break
-    outliers = abs(residuals) > epsilon * scale
-    (coef,), (intercept,) = objective.unshifted(coef)
-    return Fit(coef, intercept + middle, n_iter, found.converged), scale, outliers
+    if not warm and n_rows < _FEW_ROWS * design.n_columns:
+        if objective.hessian_steps() <= _DEAREST_HESSIAN:
+            coef, n_iter, is_done = _through_interior(objective, l2, size, settings)
+        elif design.is_sparse and design.n_columns > n_rows:
+            coef = _wide_start(objective, l2, coef, size * _FLOORS[0])
+    if not is_done:
+        rest = settings._replace(max_iter=settings.max_iter - n_iter)
+        coef, n_more, is_done = _through_floors(objective, l2, size, coef, rest)
+        n_iter += n_more
+    scale = objective.best_scale(residuals := objective.residuals(coef))
+    slopes = coef[:-1] if basis is None else basis @ coef[:-1]
+    fit = Fit(slopes, coef[-1] + middle - origin @ slopes, n_iter, is_done)
+    return fit, scale, abs(residuals) > epsilon * scale

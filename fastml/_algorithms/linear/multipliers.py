@@ -45,7 +45,13 @@ def target_scale(objective: RowLoss) -> float:
 
 
 def is_gap_small(objective: RowLoss, coef: Any, penalty: float, slopes: Any, tol: float) -> bool:
-    """Test the duality gap of a loss with kinks, if `coef` is the best for the rows' `slopes`."""
+    """Test the `duality_gap`."""
+    gap, value = duality_gap(objective, coef, penalty, slopes)
+    return gap <= tol / 2 * value
+
+
+def duality_gap(objective: RowLoss, coef: Any, penalty: float, slopes: Any) -> tuple[float, float]:
+    """Return the gap and the value of a loss with kinks, if `coef` is the best for `slopes`."""
     value, residuals = objective.evaluate(coef).value, objective.residuals(coef)
     gap = value + slopes @ residuals + objective.loss.epsilon * abs(slopes).sum()
-    return bool(gap <= tol / 2 * (value + penalty))
+    return float(gap), value + float(penalty)

@@ -138,15 +138,21 @@ def _probe(
 
 
 def cholesky_solver(hessian: np.ndarray, l2: np.ndarray | float) -> Solve:
-    """Return the solver for hessian + diag(l2), nudged to be definite. Overwrites the diagonal.
+    """Return the solver for the matrix that `cholesky_factor` factorises.
 
     It also takes a flattened matrix, with a right-hand side in each column.
     """
+    factor = cholesky_factor(hessian, l2)
+    return lambda v: dpotrs(factor, v.reshape(len(factor), -1), lower=True)[0].ravel()
+
+
+def cholesky_factor(hessian: np.ndarray, l2: np.ndarray | float) -> np.ndarray:
+    """Return the lower factor of hessian + diag(l2), made definite. Overwrites the diagonal."""
     diagonal = hessian.diagonal() + l2
     diagonal[diagonal <= 0] = 1  # the objective does not depend on these parameters
     for jitter in 1e-13, 1e-10, 1e-7, 1e-4, 1.0:
         hessian.flat[:: len(hessian) + 1] = diagonal * (1 + jitter)
         factor, failed = dpotrf(hessian.T, lower=True, clean=False)
         if not failed and math.isfinite(factor.trace()):
-            return lambda v: dpotrs(factor, v.reshape(len(factor), -1), lower=True)[0].ravel()
+            return factor
     raise ValueError("The Hessian is not finite. Rescale X, y or the weights.")

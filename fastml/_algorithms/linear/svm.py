@@ -13,6 +13,7 @@ import numpy as np
 
 from fastml._algorithms.linear.design import Design, aligned_zeros
 from fastml._algorithms.linear.distant import FAR, DistantColumns
+from fastml._algorithms.linear.interior import minimise_inside
 from fastml._algorithms.linear.losses import Loss, is_smooth, penalty_on
 from fastml._algorithms.linear.multipliers import is_gap_small, minimise_kinked, target_scale
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
@@ -26,6 +27,7 @@ from fastml._runtime.progress import Advance
 
 _DUAL_FROM_STEPS = 30  # the cost of a Hessian, in passes, from which the dual is tried first
 _DUAL_PASSES = 100  # and the work that it may do on a smooth loss before the primal takes over
+_INTERIOR_ROWS = 50  # for each column. Beyond, Hessians of only the rows near a kink are cheaper
 _CALL_NS = 50_000_000
 
 
@@ -88,6 +90,8 @@ def _fit_machines(
     penalty.l1[-1], penalty.l2[-1] = l1 / (bias or 1), l2 / (bias or 1) ** 2
     size = MACHINES if is_dual and design.is_sparse else 1
     primal = minimise if is_smooth(recipe.loss) else minimise_kinked
+    is_interior = not (is_dual or recipe.is_l1 or is_smooth(recipe.loss))
+    is_interior &= design.n_rows <= _INTERIOR_ROWS * (100 + design.n_columns)
 
     def fit(group: int) -> list[Machine]:
         numbers = range(n_machines)[group * size :][:size]
@@ -98,6 +102,10 @@ def _fit_machines(
         if is_dual:
             machines = _DualDescent(objectives, lengths, recipe, group).solve()
         for i, objective in enumerate(objectives):
+            if is_interior and not machines[i].converged:
+                machines[i] = Machine(
+                    *minimise_inside(objective, penalty.l2, recipe.tol, recipe.max_iter)
+                )
             if not machines[i].converged:
                 found = primal(objective, penalty, machines[i].coef, recipe.tol, recipe.max_iter)
                 machines[i] = Machine(found.coef, found.n_iter, found.converged)

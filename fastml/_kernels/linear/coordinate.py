@@ -104,7 +104,7 @@ def _solve_support(
         for i in range(size):
             j = members[i]
             step[i] = -slope[j] - math.copysign(l1[j], coef[j]) if coef[j] != 0 else 0.0
-        _substitute(factor, size, step)
+        substitute(factor, size, step)
         length, blocker = 1.0, -1
         for i in range(size):
             j = members[i]
@@ -136,7 +136,7 @@ def _factorise(hessian: np.ndarray, members: np.ndarray, size: int, factor: np.n
 
 
 @inline(fastmath=REORDER)
-def _substitute(factor: np.ndarray, size: int, vector: np.ndarray) -> None:
+def substitute(factor: np.ndarray, size: int, vector: np.ndarray) -> None:
     """Solve R'R x = vector in place."""
     for i in range(size):
         vector[i] /= factor[i, i]
