@@ -7,6 +7,7 @@ from scipy import optimize, sparse
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._algorithms.linear import svm as solvers
 from fastml.svm import LinearSVC, LinearSVR
 from tests.linear.problems import classes, each_form, table, violation
 
@@ -151,11 +152,65 @@ def test_distant_columns_keep_their_differences(form, columns, bias):
     assert_allclose(model.predict(X[1:]), X[1:] @ coef + intercept, atol=1e-4)
 
 
-def test_an_l1_penalty_warns_of_distant_columns_that_it_cannot_tell_apart():
+def least_l1_hinge(X, signs, bias):
+    """Return the optimum of the linear program in centred columns, a level, and its tie."""
+    (n, d), origin = X.shape, X[0]
+    rows = np.c_[X - origin, np.zeros(n)] * signs[:, None]
+    tie = np.append(origin, bias)
+    return optimize.linprog(
+        np.append(np.ones(2 * d + 2 + n), 0),
+        -np.c_[rows, -rows, np.eye(n), signs],
+        -np.ones(n),
+        np.r_[tie, -tie, np.zeros(n), -1][None] / abs(tie).max() * 1e4,
+        [0],
+        [(0, None)] * (2 * d + 2 + n) + [(None, None)],
+    ).fun
+
+
+@each_form
+@pytest.mark.parametrize(("columns", "bias"), [([0, 1, 2, 3], 1), ([0, 1], 1e9), ([0, 2], 0)])
+def test_an_l1_hinge_tells_distant_columns_apart(form, columns, bias):
     X, y = two_timestamps()
-    with pytest.warns(ConvergenceWarning, match="StandardScaler"):
-        LinearSVC(penalty="l1").fit(X, y > 0)
-    LinearSVC(penalty="l1").fit(X[:, :2], y > 0)
+    X, signs = X[:, columns], np.sign(y - 1)
+    model = LinearSVC("l1", "hinge", fit_intercept=bias > 0, intercept_scaling=bias or 1)
+    losses = np.maximum(1 - signs * model.fit(form(X), signs).decision_function(X), 0)
+    value = losses.sum() + abs(model.coef_).sum() + abs(model.intercept_[0]) / (bias or 1)
+    assert_allclose(value, least_l1_hinge(X, signs, bias), rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [0, 1], ids=["classifier", "regressor"])
+def test_an_l1_penalty_finds_a_duration_between_two_timestamps(kind):
+    rng = np.random.default_rng(0)
+    starts, ends, noise = rng.normal(size=(3, 200))
+    y = ends - starts + noise + 2
+    y, model = y if kind else y > 2.5, machines("squared_", penalty="l1")[kind]
+    X = 1.7e9 + np.c_[starts, ends]
+    scores = model.predict if kind else model.decision_function
+    found = model.fit(X, y).coef_.ravel(), scores(X)
+    # Either stamp is a free intercept. Their coefficients cancel, so the duration's costs double.
+    durations = X[:, 1:] - X[:, :1]
+    model.set_params(C=model.C / 2, intercept_scaling=1e6).fit(durations, y)
+    assert_allclose(found[0], model.coef_.ravel() * [-1, 1], rtol=1e-5)
+    assert_allclose(found[1], scores(durations), atol=1e-5)
+
+
+def test_an_l1_tie_lets_the_farthest_column_carry_the_intercept():
+    Z, y = two_timestamps()
+    X = Z - [1.7e9, 0, -1.6e9, 0] + [1e7, 1e11, 3e4, 0]
+    rough, fine = (LinearSVC("l1", C=0.01, tol=tol).fit(X, y > 1) for tol in (1e-4, 1e-7))
+    assert_allclose(rough.decision_function(X), fine.decision_function(X), atol=1e-3)
+
+
+@each_form
+@pytest.mark.parametrize("kind", [0, 1], ids=["classifier", "regressor"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_interior_points_and_multipliers_agree(monkeypatch, form, kind, fit_intercept):
+    X, y, weights = table(150, 20)
+    X, y = form(X), y if kind else classes(y, 2)
+    inside, outside = (machines("", fit_intercept=fit_intercept)[kind] for _ in range(2))
+    assert inside.fit(X, y, weights).n_iter_ < 30
+    monkeypatch.setattr(solvers, "_INTERIOR_ROWS", 0)
+    assert_allclose(inside.coef_, outside.fit(X, y, weights).coef_, atol=1e-4)
 
 
 def test_wide_fits_are_not_stalled_by_two_columns_like_years():

@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import linear_model as lm
-from fastml._algorithms.linear import objectives, programs
+from fastml._algorithms.linear import huber, objectives, programs
 from tests.linear.problems import awkward, classes, each_form, table
 
 each_shape = pytest.mark.parametrize("shape", [(200, 6, 1), (80, 1200, 0.05)], ids=str)
@@ -81,7 +81,7 @@ def test_quantile_regression_is_the_optimum_of_the_primal_program(
 def test_quantile_regression_on_some_rows_and_columns_is_optimal_for_all(
     monkeypatch, form, shape, quantile, alpha, few_rows
 ):
-    monkeypatch.setattr(programs, "_FEW_ROWS", few_rows)
+    monkeypatch.setattr(programs, "_FEW_INLIERS", few_rows)
     X, y, weights = table(*shape)
     y[::2] = y[::2].round()
 
@@ -98,7 +98,7 @@ def test_groups_are_split_and_columns_join_until_a_poor_start_leaves_no_trace(mo
     X, y, _ = table(1000)
     expected = lm.QuantileRegressor(alpha=0).fit(X, y).coef_
     start = np.arange(1000) % 2, np.zeros(7, bool)
-    monkeypatch.setattr(programs, "_FEW_ROWS", 0)
+    monkeypatch.setattr(programs, "_FEW_INLIERS", 0)
     monkeypatch.setattr(programs, "_quantile_start", lambda *_: start)
     assert_allclose(lm.QuantileRegressor(alpha=0).fit(X, y).coef_, expected, atol=1e-9)
 
@@ -228,6 +228,32 @@ def test_huber_converges_on_square_text_that_is_too_large_for_a_hessian(monkeypa
     by_newton = lm.HuberRegressor().fit(X, y).predict(X)
     monkeypatch.setattr(objectives, "MOST_FACTORISED", 0)
     assert_allclose(lm.HuberRegressor().fit(X, y).predict(X), by_newton, atol=0.02)
+
+
+@each_form
+@pytest.mark.parametrize("outlier", [0, 1e9])
+def test_huber_with_few_rows_for_each_column_is_least_absolute_deviations(form, outlier):
+    X, y, _ = table(60, 45)
+    y[0] += 100
+    expected = lm.QuantileRegressor(alpha=0).fit(X, y)
+    y[0] += outlier * np.sign(y[0] - expected.predict(X)[0])
+    model = lm.HuberRegressor(alpha=0).fit(form(X), y)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-4)
+    assert_array_equal(model.outliers_, abs(y - expected.predict(X)) > 1e-6)
+    assert model.n_iter_ < (40 if outlier else 20)
+
+
+@each_form
+@pytest.mark.parametrize("shape", [(60, 20), (30, 70)], ids=str)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_huber_by_interior_points_is_huber_by_newton(monkeypatch, form, shape, fit_intercept):
+    X, y, weights = table(*shape)
+    model = lm.HuberRegressor(alpha=8, fit_intercept=fit_intercept, tol=1e-7, max_iter=500)
+    coef, scale = model.fit(form(X), y, weights).coef_, model.scale_
+    monkeypatch.setattr(huber, "_FEW_INLIERS", 0)
+    monkeypatch.setattr(huber, "_MOST_SPANNED", 0)
+    assert_allclose(coef, model.fit(X, y, weights).coef_, atol=1e-5)
+    assert_allclose(scale, model.scale_, atol=1e-5)
 
 
 def test_huber_without_a_penalty_fits_wide_data_exactly():

@@ -217,6 +217,16 @@ def test_linear_machines_are_exact_beside_vast_columns(form, kind):
     )
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("size", [1e12, 1e15])
+def test_an_outlier_on_the_side_of_its_class_changes_nothing(form, size):
+    X, _, y = noisy(300)
+    expected = SVC(kernel="linear").fit(X[1:], y[1:])
+    X[0, 0] = size * np.sign(expected.coef_[0, 0]) * (2 * y[0] - 1)
+    found = SVC(kernel="linear").fit(form(X), y)
+    assert_allclose(found.decision_function(X[1:]), expected.decision_function(X[1:]), atol=0.01)
+
+
 def test_probabilities_of_many_classes_beside_a_timestamp():
     X, _, y = noisy(150, 3)
     model = SVC(kernel="linear", probability=True, random_state=0, tol=1e-6)

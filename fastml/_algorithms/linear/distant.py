@@ -12,7 +12,7 @@ from scipy import sparse
 from fastml._algorithms.linear.design import distant_origin
 
 FAR = 10.0  # nearer to zero, the penalty keeps the columns apart
-_SLOW, _BLURRED = 1e-4, 1e-7  # spreads, over sizes, that cost a Hessian half or all of its digits
+_SLOW = 1e-4  # a spread, over the size, that costs a Hessian half of its digits
 _SAMPLED_ROWS = 32
 
 
@@ -29,13 +29,15 @@ class DistantColumns:
         if far.size:
             sample = _dense(X[rows[:: max(len(rows) // _SAMPLED_ROWS, 1)]][:, far])
             spreads = abs(sample / origin[far] - 1).max(axis=0)
-        self.columns = far if is_wide else far[spreads < _SLOW]
+        is_taken = (spreads < _SLOW) | is_wide
+        self.columns = far[is_taken]
         self.others = np.delete(np.arange(X.shape[1]), self.columns)
         self.bias, self.bias_left = bias, 0.0 if bias > FAR else bias
         self.origin = np.append(origin[self.columns], [bias] * (bias > FAR))
         self.are_parallel = len(self.origin) > 1
-        blurred = spreads[spreads < _BLURRED]
-        self.are_blurred = len(blurred) + (bias > FAR) > 1 and blurred.any()
+        self.weights, self.shifts = weights, np.zeros(X.shape[1])
+        self.shifts[self.columns] = origin[self.columns]
+        self.do_vary = spreads[is_taken].any()
 
     def reflected(self, X: Any) -> Any:
         """Return the other columns, then the reflection of these. Fit that with `bias_left`."""

@@ -21,7 +21,7 @@ from fastml._runtime.blas import single_threaded_blas
 
 _START_STEPS = 2000
 _LENT = 0.1
-_FEW_ROWS = 2.2  # for each column, below which the scale may all but vanish
+_FEW_INLIERS = 1.4  # for each column. With one, the scale vanishes
 _DEAREST_HESSIAN = 300  # in passes, of which Newton's method would then take thousands
 _MOST_SPANNED = 2000  # rows
 _FLOORS = np.logspace(-2, -8, 7)  # on the scale, in units of the targets
@@ -97,7 +97,7 @@ def _through_interior(
         # A far outlier pulls no harder than a near one, but would swamp the tolerance.
         coef, value = at.coef, weights @ abs(at.residuals).clip(0, 10 * size) + l2 @ at.coef**2 / 2
         is_sharp = at.bounds[PRICES, -1] * total < 100 * gap  # the scale vanishes with the gap
-        if gap <= (tol / 10 if is_sharp else max(tol**2, 1e-14)) * value + 1e-15 * size * total:
+        if gap <= (tol / 100 if is_sharp else max(tol**2, 1e-14)) * value + 1e-15 * size * total:
             objective.least_scale = max(tol * value / total * is_sharp, size * _FLOORS[-1])
             return coef, n_steps, True
     return coef, n_steps, False
@@ -142,7 +142,7 @@ def fit_huber(
     warm = settings.start and (settings.start[0], settings.start[1] - middle)
     coef, n_iter, is_done = objective.start(warm, 0.0), 0, False
     l2 = penalty_on(design.n_columns, 0, 2 * alpha).l2
-    if not warm and n_rows < _FEW_ROWS * design.n_columns:
+    if not warm and n_rows * max(1 - epsilon**-2.0, 0.1) < _FEW_INLIERS * design.n_columns:
         if objective.hessian_steps() <= _DEAREST_HESSIAN:
             coef, n_iter, is_done = _through_interior(objective, l2, size, settings)
         elif design.is_sparse and design.n_columns > n_rows:

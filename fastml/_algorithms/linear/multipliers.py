@@ -23,6 +23,7 @@ def minimise_kinked(
     stiffness, slopes, n_iter = 1 / scale, np.zeros(design.n_rows), 0
     while True:
         offsets = np.divide(slopes, costs * stiffness, out=np.zeros_like(slopes), where=costs > 0)
+        offsets += objective.offsets if objective.offsets.size else 0
         smooth = objective.loss._replace(stiffness=stiffness)
         smoothed = RowLoss(design, smooth, targets, costs, objective.fit_intercept, offsets)
         found = minimise(smoothed, penalty, coef, tol**0.5 / 10, max_iter - n_iter)

@@ -131,8 +131,9 @@ class RowLoss(LinearObjective):
         return Point(float(sums[0]) + self.constant, sums[1:], (slopes, bends))
 
     def residuals(self, coef: np.ndarray) -> np.ndarray:
-        """Return each row's target minus its score."""
-        return self.targets - self.design.times(coef[:-1]) - coef[-1]
+        """Return each row's target minus its score and its offset."""
+        residuals = self.targets - self.design.times(coef[:-1]) - coef[-1]
+        return residuals - self.offsets if self.offsets.size else residuals
 
     def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
         """Return the best curvature that `budget` steps pay for."""

@@ -16,7 +16,9 @@ from fastml._algorithms.linear.distant import FAR, DistantColumns
 from fastml._algorithms.linear.interior import minimise_inside
 from fastml._algorithms.linear.losses import Loss, is_smooth, penalty_on
 from fastml._algorithms.linear.multipliers import is_gap_small, minimise_kinked, target_scale
+from fastml._algorithms.linear.newton import Solution
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
+from fastml._algorithms.linear.tied import TiedColumns
 from fastml._algorithms.linear.working_set import minimise
 from fastml._kernels.common.rng import new_stream
 from fastml._kernels.linear.dual import MACHINES, DualProblem, dual_sweep
@@ -69,11 +71,24 @@ def fit_machines(
     if not distant.are_parallel:
         return solve(design, lengths, recipe)
     if recipe.is_l1:  # which no reflection keeps
-        machines = solve(design, lengths, recipe)
-        return [m._replace(converged=m.converged and not distant.are_blurred) for m in machines]
+        if not distant.do_vary:
+            return solve(design, lengths, recipe)
+        tied = TiedColumns(X, distant.weights, distant.shifts, recipe.bias)
+
+        def fit(number: int) -> Machine:
+            given = _primal(recipe.loss), recipe.loss, *problem(number)
+            found = tied.solve(*given, recipe.tol, recipe.max_iter)
+            advance(1)
+            return Machine(*found)
+
+        return run_tasks(fit, n_machines)
     design = Design(distant.reflected(X)).compressed()
     machines = solve(design, design.squared_lengths(), recipe._replace(bias=distant.bias_left))
     return [machine._replace(coef=distant.restored(machine.coef)) for machine in machines]
+
+
+def _primal(loss: Loss) -> Callable[..., Solution]:
+    return minimise if is_smooth(loss) else minimise_kinked
 
 
 def _fit_machines(
@@ -89,7 +104,7 @@ def _fit_machines(
     penalty = penalty_on(design.n_columns, l1, l2)
     penalty.l1[-1], penalty.l2[-1] = l1 / (bias or 1), l2 / (bias or 1) ** 2
     size = MACHINES if is_dual and design.is_sparse else 1
-    primal = minimise if is_smooth(recipe.loss) else minimise_kinked
+    primal = _primal(recipe.loss)
     is_interior = not (is_dual or recipe.is_l1 or is_smooth(recipe.loss))
     is_interior &= design.n_rows <= _INTERIOR_ROWS * (100 + design.n_columns)
 

@@ -24,6 +24,7 @@ _MOST_USUAL = 1e8  # a variance beyond which a column is never taken as the usua
 _MOST_COLUMNS = 64
 _MOST_ROUNDS = 100
 _GROWTH = 3.0
+_SAFE_SCORE = 1e7
 
 
 def shrink(X: Any, matrix: Matrix, softness: float, machine_rows: float) -> tuple[Any, Matrix]:
@@ -64,6 +65,7 @@ def solve(
             offsets = slopes * (1 - (gains / ratios) ** 2)
             targets, n_steps = problem.targets - values @ offsets, found.n_steps
             near = problem._replace(rows=rows, targets=targets, start=found.weights)
+            near = _without_safe_rows(near, values @ slopes)
             rest = settings._replace(tol=settings.tol / 2, max_iter=settings.max_iter - n_steps)
             found = Solver(working, near, rest, cache, advance).solve()
             found = found._replace(n_steps=n_steps + found.n_steps)
@@ -90,6 +92,17 @@ def solve(
                 working, rows = _linear_matrix(X), np.arange(len(values))
         drift = np.ptp(values @ (gains**2 * excess))
     return found._replace(violation=max(found.violation, drift)), slopes - pulls
+
+
+def _without_safe_rows(problem: Problem, scores: np.ndarray) -> Problem:
+    """Hold at zero the rows whose vast columns' `scores` are far on the side of their class.
+
+    The rounding of such an outlier's target would hide the other rows' violations.
+    """
+    bounds = np.where(scores > 0, problem.low, problem.high)
+    is_kept = (abs(scores) < _SAFE_SCORE) | (bounds != 0) | (problem.start != 0)
+    targets, low, high = (part * is_kept for part in (problem.targets, problem.low, problem.high))
+    return problem._replace(targets=targets, low=low, high=high)
 
 
 def _linear_matrix(X: Any) -> Matrix:
