@@ -1,6 +1,7 @@
 """Non-negative matrix factorisation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -138,13 +139,16 @@ class NMF(FactorModel):
             raise ValueError("Every value in X is NaN, so there is nothing to fit.")
         alpha = self.alpha_W if self.alpha_H == "same" else self.alpha_H
         sides = rows, rows.flipped(*self._penalties(alpha * rows.X.shape[0]))
-        random = np.random.RandomState(draw_seed(self.random_state))
+        # Seeding takes as long as two steps of a small fit, and most fits draw nothing.
+        random = cache(partial(np.random.RandomState, draw_seed(self.random_state)))
         start, stopping = self._start(rows, W, H, random), (self.tol, self.max_iter)
         with progress_bar(self.verbose, "NMF", self.max_iter, "step") as advance:
             if self.solver == "mu":
                 found = multiply(sides, start, beta, *stopping, advance)
             else:
-                found = descend(sides, start, *stopping, random if self.shuffle else None, advance)
+                found = descend(
+                    sides, start, *stopping, random() if self.shuffle else None, advance
+                )
         self._warn_if_stopped(found)
         W = found.W if self.solver == "mu" else self._best_weights(rows, found.V)
         self.components_, self.n_components_ = found.V.T.copy(), found.V.shape[1]
@@ -210,7 +214,7 @@ class NMF(FactorModel):
         return Side(X, bool(has_gaps), *self._penalties(self.alpha_W * X.shape[1]))
 
     def _start(
-        self, rows: Side, W: Any, H: Any, random: np.random.RandomState
+        self, rows: Side, W: Any, H: Any, random: Callable[[], np.random.RandomState]
     ) -> tuple[np.ndarray, np.ndarray]:
         (n_rows, n_columns), k = rows.X.shape, self.n_components
         if self.init == "custom":

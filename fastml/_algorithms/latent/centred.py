@@ -55,9 +55,13 @@ class Centred:
         """Return matrix @ matrix.T."""
         if isinstance(self.rows, np.ndarray):
             return row_products(self.rows)
-        (n_rows, n_columns), shifts = self.shape, self.rows @ self.offset
-        matrix = gram(Design(self._columns), np.ones(n_columns))[:n_rows, :n_rows]
-        return matrix - shifts - (shifts[:, None] - self.offset @ self.offset)
+        n_rows, n_columns = self.shape
+        matrix = gram(Design(self._columns), np.ones(n_columns))[:n_rows, :n_rows].copy()
+        if self.offset.any():
+            shifts = self.rows @ self.offset - self.offset @ self.offset / 2
+            matrix -= shifts
+            matrix -= shifts[:, None]
+        return matrix
 
 
 def by_rows(matrix: Centred, k: int, tol: float) -> Pairs:

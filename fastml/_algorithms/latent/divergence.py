@@ -10,6 +10,7 @@ from scipy import sparse
 from fastml._algorithms.latent.nmf import Factors, Side
 from fastml._algorithms.latent.products import cached_spans, dense_rows, product
 from fastml._algorithms.latent.ratings import pair_products
+from fastml._kernels.latent.nonnegative import FLOOR, NEGLIGIBLE, rescale
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_blocks
 from fastml._runtime.progress import Advance
@@ -18,8 +19,6 @@ T = TypeVar("T")
 
 _CHECK_STEPS = 10
 _FEW_ENTRIES = 1 << 15
-_FLOOR = float(np.finfo(np.float32).eps)
-_NEGLIGIBLE = 1e-18  # products of smaller factors would be subnormal, which is slow
 
 
 @single_threaded_blas()
@@ -50,7 +49,7 @@ def multiply(
 
 def _least_fitted(W: np.ndarray, V: np.ndarray) -> float:
     """Return a floor for the fitted values, which are divided by. Tiny data lowers it."""
-    return _FLOOR * min(float(W.max()) * float(V.max()) or 1.0, 1.0)
+    return FLOOR * min(float(W.max()) * float(V.max()) or 1.0, 1.0)
 
 
 def _by_stored_entries(side: Side) -> bool:
@@ -107,12 +106,13 @@ def _updater(side: Side, V: np.ndarray, beta: float) -> Callable[[np.ndarray], n
             up, down = (up, totals) if up.ndim == 2 else up
         if side.l1 or side.l2:
             down = down + side.l1 + side.l2 * W
-        step = up / (down if down.all() else np.where(down > 0, down, _FLOOR))
         if not 1 <= beta <= 2:  # this power makes the step lower the divergence
-            step **= 1 / (2 - beta) if beta < 1 else 1 / (beta - 1)
-        step *= W
-        step[step < _NEGLIGIBLE * step.max()] = 0
-        return step
+            power = 1 / (2 - beta) if beta < 1 else 1 / (beta - 1)
+            up, down = (up / np.where(down > 0, down, FLOOR)) ** power, np.ones_like(W)
+        elif down.ndim == 1:
+            down = np.tile(down, (len(W), 1))
+        rescale(W, np.asarray(up, W.dtype), np.asarray(down, W.dtype), out := np.empty_like(W))
+        return out
 
     return update
 
@@ -143,7 +143,7 @@ def _divergence(x: np.ndarray, y: np.ndarray, beta: float, floor: float, has_gap
         return float(np.vdot(gaps := x - y, gaps)) / 2
     y = np.maximum(y, floor)
     if beta == 1:
-        terms = x * np.log(np.maximum(x / y, _NEGLIGIBLE)) - x + y
+        terms = x * np.log(np.maximum(x / y, NEGLIGIBLE)) - x + y
     elif beta == 0:
         terms = x / y - np.log(x / y) - 1
     else:

@@ -62,16 +62,16 @@ def _by_filtering(matrix: np.ndarray, k: int, tol: float) -> Pairs | None:
 
     For a small matrix its products cost less than the upkeep of a Krylov space (Rutishauser, 1970).
     """
-    if not 0 < (scale := float(matrix.diagonal().max())) < np.inf:
+    if not 1e-250 < (scale := float(matrix.diagonal().max())) < 1e250:
         return None
     n, width = len(matrix), k + 8 + -k % 8
-    unit, budget = np.divide(matrix, scale, dtype=np.float64), 2 * n / width  # products
-    block = np.random.default_rng(0).standard_normal((n, width))
+    matrix, budget = matrix.astype(np.float64, copy=False), 2 * n / width  # products
+    block = np.random.default_rng(0).uniform(-1, 1, (n, width))
     for _ in range(3):
-        block = product(unit, block)
+        block = product(matrix, block / scale)
     while True:
         basis = _orthonormal(block)
-        images = product(unit, basis)
+        images = product(matrix, basis / scale)
         values, mixing = top_eigenpairs(images.T @ basis, width)
         if values[k - 1] <= 1e-6 * values[0] or values[-1] < -1e-6 * values[k - 1]:
             return None  # rounding would outweigh a residual, or the filter would favour these
@@ -87,7 +87,7 @@ def _by_filtering(matrix: np.ndarray, k: int, tol: float) -> Pairs | None:
         degree = math.ceil(min(1.25 * needed / rate, _SWAMPING / first_rate))
         before, block, budget = block, images * (2 / cut) - block, budget - degree / 2 - 2
         for _ in range(degree - 1):
-            before, block = block, product(unit, block) * (4 / cut) - 2 * block - before
+            before, block = block, product(matrix, block * (4 / cut / scale)) - 2 * block - before
 
 
 def _orthonormal(block: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastml._algorithms.latent.affine import affine_map, flattened, transposed_product
 from fastml._algorithms.linear.design import add_up
-from fastml._algorithms.linear.scores import linear_scores
+from fastml._algorithms.linear.scores import linear_scores, multiply_rows
 from fastml._kernels.common.product import TILE_BYTES, empty_panel
 from fastml._kernels.latent import thin
 from fastml._runtime.blas import single_threaded_blas
@@ -31,9 +31,9 @@ _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 def product(A: Any, B: np.ndarray) -> np.ndarray:
     """Return A @ B as a C array. A is CSR or, like B, an array in any layout."""
     if not isinstance(A, np.ndarray):
-        return linear_scores(A, B.T).astype(B.dtype, copy=False) if B.size else A @ B
+        return _sparse_product(A, B).astype(B.dtype, copy=False)
     (n_rows, depth), n_columns = A.shape, B.shape[1]
-    if n_rows * depth * n_columns <= _SMALL:
+    if A.size * n_columns <= (_SMALL if A.size >= _CACHED / 2 else 4 * _SMALL):
         return A @ B
     multiply, dtype, total_ns = _multiplier(A, B), np.result_type(A, B), _guess_ns(A, n_columns)
     # With a thin B the time goes on reading A, which these kernels fetch ahead.
@@ -60,6 +60,16 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
     else:
         task, length = lambda a, b: multiply(A, B[:, a:b], out[:, a:b]), n_columns
     _in_blocks(task, length, total_ns, 96)
+    return out
+
+
+def _sparse_product(A: Any, B: np.ndarray) -> np.ndarray:
+    if not B.size:
+        return A @ B
+    if A.data.size * B.shape[1] + B.size > _SMALL:
+        return linear_scores(A, B.T)
+    out = np.empty((A.shape[0], B.shape[1]))
+    multiply_rows(A, 0, len(out), np.ascontiguousarray(B, float), out, np.zeros(B.shape[1]))
     return out
 
 

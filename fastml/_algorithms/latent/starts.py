@@ -1,5 +1,6 @@
 """NMF's first factors: random, or from singular vectors (Boutsidis and Gallopoulos, 2008)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ _ROUGH = 1e-3  # a start needs no exact singular vectors
 
 
 def first_factors(
-    side: Side, k: int, method: str, random: np.random.RandomState
+    side: Side, k: int, method: str, random: Callable[[], np.random.RandomState]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return W and V by one of the methods that NMF's `init` names."""
     X = _filled(side.X) if side.has_gaps else side.X
     mean = float(stored_values(X).sum()) / X.shape[0] / X.shape[1]
     if method == "random":
-        V, W = random.standard_normal((k, X.shape[1])).T, random.standard_normal((X.shape[0], k))
+        V = random().standard_normal((k, X.shape[1])).T
+        W = random().standard_normal((X.shape[0], k))
         W, V = (np.sqrt(mean / k) * abs(factor) for factor in (W, V))
     else:
         V = leading_axes(X, k, centre=False, tol=_ROUGH).components.astype(X.dtype)
@@ -30,7 +32,7 @@ def first_factors(
             is_zero = factor <= 1e-6 * np.sqrt(mean)
             factor[is_zero] = level
             if method == "nndsvdar":
-                factor[is_zero] = abs(level * random.standard_normal(is_zero.sum()) / 100)
+                factor[is_zero] = abs(level * random().standard_normal(is_zero.sum()) / 100)
     return np.ascontiguousarray(W, X.dtype), np.ascontiguousarray(V, X.dtype)
 
 

@@ -1,4 +1,4 @@
-"""Coordinate descent on the rows of a non-negative factor, with the other factor fixed.
+"""Steps that improve the rows of a non-negative factor, with the other factor fixed.
 
 Both sweeps return the violation of the optimality conditions met in their first round.
 """
@@ -11,6 +11,9 @@ from fastml._kernels.common import simd
 from fastml._kernels.common.tile import panel_width
 from fastml._runtime.jit import REORDER, inline, kernel
 
+FLOOR = float(np.finfo(np.float32).eps)
+NEGLIGIBLE = 1e-18  # products of smaller factors would be subnormal, which is slow
+
 
 @kernel(fastmath=REORDER)
 def push(old: np.ndarray, new: np.ndarray, share: float, ahead: np.ndarray) -> tuple[float, float]:
@@ -21,6 +24,20 @@ def push(old: np.ndarray, new: np.ndarray, share: float, ahead: np.ndarray) -> t
         ahead.flat[i] = value = value if value > 0 else new.dtype.type(0)
         total, squares = total + value, squares + value * value
     return total, squares
+
+
+@kernel
+def rescale(factor: np.ndarray, up: np.ndarray, down: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to factor * up / down, and any negligible result to zero."""
+    number, greatest = out.dtype.type, simd.convert(simd.splat(0.0), out.dtype)
+    for i in range(0, out.size, simd.LANES):
+        above, below = simd.load_first(up, i, out.size - i), simd.load_first(down, i, out.size - i)
+        new = above / simd.where(below > 0, below, FLOOR) * simd.load_first(factor, i, out.size - i)
+        simd.store_first(out, i, out.size - i, new)
+        greatest = simd.maximum(greatest, new)
+    least = number(NEGLIGIBLE) * simd.reduce_max(greatest)
+    for i in range(out.size):
+        out.flat[i] = number(0) if out.flat[i] < least else out.flat[i]
 
 
 @inline
