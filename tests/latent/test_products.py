@@ -14,7 +14,15 @@ def whole(*shape, dtype=np.float64, order="C"):
 
 @pytest.mark.parametrize(
     "shape",
-    [(1001, 301, 19), (17, 9001, 35), (7, 301, 2003), (999, 301, 2), (99, 9001, 5), (2100, 300, 5)],
+    [
+        (1001, 301, 19),
+        (17, 9001, 35),
+        (7, 301, 2003),
+        (999, 301, 2),
+        (99, 9001, 5),
+        (2100, 300, 5),
+        (9, 1030, 1101),
+    ],
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC"])

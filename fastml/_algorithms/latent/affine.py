@@ -35,11 +35,12 @@ def affine_map(X: np.ndarray, axes: np.ndarray, origin: Any = None, bias: Any = 
     return lambda rows, out: kernels.map_rows(*flattened(rows), *given, out)
 
 
-def transposed_product(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """Return A.T @ B, for a C array A with rows of a few kilobytes at most, and a thin B."""
-    size, shape = min((1 << 18) // A[0].nbytes, 128), (A.shape[1], B.shape[1])
+def transposed_product(A: np.ndarray, B: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Return A[start:stop].T @ B[start:stop], for a C array A and a thin B."""
+    size, shape = min(max((1 << 18) // A[0].nbytes, 32), 128), (A.shape[1], B.shape[1])
     panels, total = kernels.empty_panels(size, shape[1], A.dtype), np.zeros(shape, A.dtype)
-    kernels.add_products(A.ravel(), B.ravel(), size, panels, np.empty_like(total), total)
+    a, b = A[start:stop].ravel(), B[start:stop].ravel()
+    kernels.add_products(a, b, size, panels, np.empty_like(total), total)
     return total
 
 

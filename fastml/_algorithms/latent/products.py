@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,19 +37,13 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
     (n_rows, depth), n_columns = A.shape, B.shape[1]
     if A.size * n_columns <= (_SMALL if A.size >= _CACHED / 2 else 4 * _SMALL):
         return A @ B
-    multiply, dtype, total_ns = _multiplier(A, B), np.result_type(A, B), _guess_ns(A, n_columns)
-    # With a thin B the time goes on reading A, which these kernels fetch ahead.
-    is_thin = 3 < n_columns <= 64 and A.size >= _CACHED / 2 and depth == len(B)
-    if is_thin and A.dtype == B.dtype and dtype in _FLOATS:
-        if A.flags.f_contiguous and depth >= n_rows and n_rows * A.itemsize <= 8192:
-            shares = _in_blocks(
-                lambda a, b: transposed_product(A.T[a:b], B[a:b]), depth, total_ns, 128
-            )
-            return add_up(shares)
-        if A.flags.c_contiguous and n_rows >= max(_FEW_ROWS, 4 * n_columns) and depth <= _DEEPEST:
-            return project(A, B.T)
+    if (out := _streamed(A, B)) is not None:
+        return out
+    if B.flags.c_contiguous and B.size >= 8 * _CACHED and (out := _streamed(B.T, A.T)) is not None:
+        return out.T.copy()
     if n_columns <= 6 < n_rows and A.flags.f_contiguous and _multiplier(B.T, A.T) is _by_tile:
         return product(B.T, A.T).T.copy()  # the tile's six rows then read A once, and in order
+    multiply, dtype, total_ns = _multiplier(A, B), np.result_type(A, B), _guess_ns(A, n_columns)
 
     def part(start: int, stop: int) -> np.ndarray:
         return multiply(A[:, start:stop], B[start:stop], np.empty((n_rows, n_columns), dtype))
@@ -62,6 +57,20 @@ def product(A: Any, B: np.ndarray) -> np.ndarray:
         task, length = lambda a, b: multiply(A, B[:, a:b], out[:, a:b]), n_columns
     _in_blocks(task, length, total_ns, 96)
     return out
+
+
+def _streamed(A: np.ndarray, B: np.ndarray) -> np.ndarray | None:
+    """Return A @ B if B is so thin that the time goes on reading A, which is then fetched ahead."""
+    (n_rows, depth), (length, width) = A.shape, B.shape
+    is_regular = depth == length and A.dtype == B.dtype and A.dtype in _FLOATS
+    if not (is_regular and 3 < width <= 64 and A.size >= _CACHED / 2):
+        return None
+    if A.flags.f_contiguous and depth >= min(n_rows, 1024) and n_rows * width <= 2 * _CACHED:
+        share = partial(transposed_product, A.T, B)
+        return add_up(_in_blocks(share, depth, _guess_ns(A, width), 128))
+    if A.flags.c_contiguous and n_rows >= max(_FEW_ROWS, 4 * width) and depth <= _DEEPEST:
+        return project(A, B.T)
+    return None
 
 
 def _sparse_product(A: Any, B: np.ndarray) -> np.ndarray:
