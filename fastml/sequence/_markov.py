@@ -95,10 +95,13 @@ class MarkovChain(DensityMixin, Estimator):
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Count the steps in X, a list of strings or of sequences of states. Each has a weight."""
         tokens, offsets = as_sequences(X, "X")
-        lengths = np.diff(offsets)
-        weights = check_weights(sample_weight, len(lengths))
-        if not weights.all():
-            tokens, lengths = tokens[(weights > 0).repeat(lengths)], lengths * (weights > 0)
+        lengths = offsets[1:] - offsets[:-1]
+        weights = check_weights(sample_weight, len(lengths)).repeat(lengths)
+        starts = offsets[:-1][lengths > 0]
+        if sample_weight is not None and not weights.all():
+            is_kept = weights > 0
+            starts = is_kept.cumsum()[starts[is_kept[starts]]] - 1
+            tokens, weights = tokens[is_kept], weights[is_kept]
         if not len(tokens):
             raise ValueError("X holds no states; at least one sequence must not be empty.")
         if self.states is None:
@@ -107,13 +110,11 @@ class MarkovChain(DensityMixin, Estimator):
             self.states_ = check_vocabulary(self.states, "states")
             codes = self._codes(tokens, "X")
 
-        weights, lengths = weights[lengths > 0], lengths[lengths > 0]
-        firsts, sources, targets = _split(codes, lengths)
         size, alpha = len(self.states_), float(self.alpha)
-        counts = np.bincount(firsts, weights, size) + alpha
+        counts = np.bincount(codes[starts], weights[starts], size) + alpha
         self.initial_ = counts / counts.sum()
-        chain = markov.count_steps(sources, targets, weights.repeat(lengths - 1), size, alpha)
-        self._steps_, self._spread_ = canonical_csr(chain.steps), chain.spread
+        weights[starts] = 0  # no step leads there
+        self._steps_, self._spread_ = markov.count_steps(codes, weights, size, alpha)
         return self
 
     @property
@@ -126,15 +127,8 @@ class MarkovChain(DensityMixin, Estimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log-probability of each sequence given its length; -inf if impossible."""
         tokens, offsets = as_sequences(X, "X")
-        lengths = np.diff(offsets)
-        has_states = lengths > 0
-        firsts, sources, targets = _split(self._codes(tokens, "X"), lengths[has_states])
-        owners = np.flatnonzero(has_states).repeat(lengths[has_states] - 1)
-        scores = np.zeros(len(lengths))
-        with np.errstate(divide="ignore"):
-            scores[has_states] = np.log(self._first(None)[firsts])
-            steps = np.log(markov.step_probabilities(self._chain(), sources, targets))
-        return scores + np.bincount(owners, steps, len(lengths))
+        codes = self._codes(tokens, "X")
+        return markov.log_probabilities(self._chain(), self._first(None), codes, offsets)
 
     def score(self, X: Any, y: None = None) -> float:
         """Return the mean log-probability of the sequences."""
@@ -210,6 +204,7 @@ class MarkovChain(DensityMixin, Estimator):
         return self.states_[path]
 
     def _chain(self) -> markov.Chain:
+        require(len(self.states_) == len(self._spread_), "states_ names each state")
         return markov.Chain(self._steps_, self._spread_)
 
     def _codes(self, tokens: np.ndarray, name: str) -> np.ndarray:
@@ -235,11 +230,3 @@ class MarkovChain(DensityMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
-
-
-def _split(codes: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the first states of sequences that are not empty, and both ends of their steps."""
-    starts = lengths.cumsum() - lengths
-    is_step = np.ones(len(codes), bool)
-    is_step[starts] = False
-    return codes[starts], codes[:-1][is_step[1:]], codes[is_step]

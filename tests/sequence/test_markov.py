@@ -170,6 +170,18 @@ def test_a_long_path_neither_underflows_nor_breaks_between_batches():
     assert "".join(chain.most_probable_path(3000, known={-1: "c"})) == "abc" * 1000
 
 
+def test_scores_of_long_sequences_and_rare_steps_do_not_underflow():
+    chain = MarkovChain.from_matrix([[0.5, 0.5], [1e-300, 1]])
+    expected = np.log(0.5) * np.array([5000, 4]) + np.log(1e-300) * np.array([0, 3])
+    assert_allclose(chain.score_samples([[0] * 5000, [0, 1] * 3 + [0]]), expected)
+
+
+@pytest.mark.parametrize("stranger", [-(2**63), -4, -2, 4, 2**63 - 1])
+def test_a_number_beside_or_between_the_states_is_unknown(stranger):
+    with pytest.raises(ValueError, match=f"unknown state {stranger}"):
+        MarkovChain().fit([[-3, 0, 3]]).score(np.array([[0, 3, -3, stranger]]))
+
+
 def test_weights_repeat_and_drop_sequences():
     weighted = MarkovChain(0.5).fit(["abba", "", "zz", "bab"], sample_weight=[2, 5, 0, 1])
     repeated = MarkovChain(0.5).fit(["abba", "abba", "bab"])

@@ -7,11 +7,13 @@ from scipy import sparse
 
 from fastml._algorithms.sequence.products import add_product
 from fastml._kernels.common.csr import Csr, csr_parts
-from fastml._kernels.sequence.markov import extend_paths, walk
+from fastml._kernels.sequence.markov import extend_paths, fill_table, score_paths, walk
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
+from fastml._runtime.pool import run_blocks
 
-_FEW_CELLS = 1 << 16  # a dense matrix of this size is made sooner than SciPy indexes a sparse one
+_FEW_CELLS = 1 << 16  # so many are counted in less time than a sort takes to start
+_CACHED_CELLS = 1 << 21
 _STEP_BATCH = 1 << 18
 _ENTRY_BATCH = 20_000_000
 
@@ -32,37 +34,44 @@ class Chain(NamedTuple):
         return matrix
 
 
-def _suits_dense(n_states: int, n_steps: int) -> bool:
-    return n_states**2 <= 4 * n_steps + _FEW_CELLS
+def count_steps(codes: np.ndarray, weights: np.ndarray, n_states: int, alpha: float) -> Chain:
+    """Return the chain of the steps to each state from the one before, which have these weights.
 
-
-def count_steps(
-    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_states: int, alpha: float
-) -> Chain:
-    """Return the chain of weighted steps, with `alpha` added to the count of each possible one."""
-    if _suits_dense(n_states, len(sources)):
-        cells = np.bincount(sources * np.intp(n_states) + targets, weights, n_states**2)
-        seen = np.flatnonzero(cells > 0)
-        parts: Any = (
-            cells[seen],
-            seen % n_states,
-            seen.searchsorted(np.arange(n_states + 1) * n_states),
-        )
+    `alpha` is added to the count of each possible step.
+    """
+    cells = codes.astype(np.intp)
+    cells[1:] += cells[:-1] * n_states
+    if n_states**2 <= 4 * len(cells) + _FEW_CELLS:
+        counts = np.bincount(cells, weights)
+        counts = counts[seen := (counts > 0).nonzero()[0]]
     else:
-        parts = weights, (sources, targets)
-    steps = sparse.csr_array(parts, (n_states, n_states), np.float64)
-    totals = steps @ np.ones(n_states) + alpha * n_states
-    steps.data /= totals.repeat(np.diff(steps.indptr))
+        seen, places = np.unique(cells[weights > 0], return_inverse=True)
+        counts = np.bincount(places, weights[weights > 0]).astype(float)
+    sources = seen // n_states
+    totals = np.bincount(sources, counts, n_states) + alpha * n_states
+    starts = sources.searchsorted(np.arange(n_states + 1))
+    index_type = np.int32 if len(seen) < 2**31 else np.int64
+    targets = (seen - sources * n_states).astype(index_type)
+    parts = counts / totals[sources], targets, starts.astype(index_type)
     # A state that was never left goes anywhere, as it does for any positive alpha.
     spread = np.divide(alpha, totals, out=np.full(n_states, 1 / n_states), where=totals > 0)
-    return Chain(steps, spread)
+    return Chain(sparse.csr_array(parts, (n_states, n_states)), spread)
 
 
-def step_probabilities(chain: Chain, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Return the probability of each step."""
-    if _suits_dense(n_states := len(chain.spread), len(sources)):
-        return chain.dense().take(sources * np.intp(n_states) + targets)
-    return chain.steps[sources, targets] + chain.spread[sources] if len(sources) else np.empty(0)
+def log_probabilities(
+    chain: Chain, initial: np.ndarray, codes: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    """Return that of each sequence codes[offsets[i]:offsets[i + 1]]."""
+    scores = np.empty(len(offsets) - 1)
+    steps, n_states = csr_parts(chain.steps), len(initial)
+    table = np.zeros(n_states**2 if n_states**2 < min(32 * len(codes), _CACHED_CELLS) else 0)
+    fill_table(steps, table)
+
+    def score(start: int, stop: int) -> None:
+        score_paths(steps, table, chain.spread, initial, codes, offsets[start:], scores[start:stop])
+
+    run_blocks(score, len(scores), 10 + (2 if table.size else 20) * len(codes) / (len(scores) + 1))
+    return scores
 
 
 def sample_paths(
@@ -89,12 +98,13 @@ def advance(chain: Chain, distribution: np.ndarray, n_steps: int) -> np.ndarray:
     elif n_steps:
         require_memory(24 * n_states**2, "Squaring the transition matrix", "Take fewer steps.")
         power = chain.dense()
-        for bit in range(n_steps.bit_length()):
-            if bit:
-                power = add_product(power, power, np.zeros_like(power))
-                power /= power.sum(axis=1, keepdims=True)  # or rounding would double each time
-            if n_steps >> bit & 1:
+        while n_steps > 4 + n_states // 4:  # a product then saves more than it costs
+            if n_steps & 1:
                 distribution = distribution @ power
+            power, n_steps = add_product(power, power, np.zeros(power.shape)), n_steps >> 1
+            power *= 1 / (power @ np.ones((n_states, 1)))  # or rounding would double each time
+        for _ in range(n_steps):
+            distribution = distribution.dot(power)
     return distribution / distribution.sum()
 
 

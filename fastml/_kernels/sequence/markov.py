@@ -1,4 +1,4 @@
-"""Walks and most probable paths of a Markov chain.
+"""Scores, walks and most probable paths of a Markov chain.
 
 A step from state i goes to j with probability steps[i, j] + spread[i]. Keeping the part that all
 destinations share out of the matrix leaves it sparse under smoothing.
@@ -7,7 +7,54 @@ destinations share out of the matrix leaves it sparse under smoothing.
 import numpy as np
 
 from fastml._kernels.common.csr import Csr
-from fastml._runtime.jit import kernel
+from fastml._runtime.jit import inline, kernel
+
+_LEAST_PRODUCT = 1e-150  # a product of two greater numbers cannot underflow
+
+
+@kernel
+def fill_table(steps: Csr, table: np.ndarray) -> None:
+    """Write the steps into a flat matrix of zeros, unless that is empty."""
+    n_states = steps.indptr.size - 1
+    for state in range(n_states if table.size else 0):
+        for entry in range(steps.indptr[state], steps.indptr[state + 1]):
+            table[state * n_states + steps.indices[entry]] = steps.data[entry]
+
+
+@inline
+def _listed_step(steps: Csr, source: int, target: int) -> float:
+    entry, span = steps.indptr[source], steps.indptr[source + 1] - steps.indptr[source]
+    while span > 1:
+        half = span >> 1
+        entry += half * (steps.indices[entry + half] <= target)
+        span -= half
+    return steps.data[entry] if span and steps.indices[entry] == target else 0.0
+
+
+@kernel
+def score_paths(
+    steps: Csr,
+    table: np.ndarray,
+    spread: np.ndarray,
+    initial: np.ndarray,
+    codes: np.ndarray,
+    offsets: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Write each path's log-probability. `table` is `steps` as a flat matrix, or empty."""
+    for path in range(scores.size):
+        score, product = 0.0, 1.0
+        for i in range(offsets[path], offsets[path + 1]):
+            if i == offsets[path]:
+                chance = initial[codes[i]]
+            elif table.size:
+                chance = table[codes[i - 1] * spread.size + codes[i]] + spread[codes[i - 1]]
+            else:
+                chance = _listed_step(steps, codes[i - 1], codes[i]) + spread[codes[i - 1]]
+            if min(product, chance) < _LEAST_PRODUCT:
+                score, product = score + np.log(product), 1.0
+            product *= chance
+        scores[path] = score + np.log(product)
 
 
 @kernel
