@@ -1,55 +1,20 @@
 """Three ways to compare two sequences, and their all-pairs form."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.sequence.alignment import Coded, Scheme, align_pair, score_all, score_pair
-from fastml._algorithms.sequence.unit_costs import common_length, compare_all, unit_distance
+from fastml._algorithms.sequence.alignment import Scheme, align_pair, score_all, score_pair
+from fastml._algorithms.sequence.coded import Coded, read
+from fastml._algorithms.sequence.unit_costs import compare_all, unit_alignment, unit_distance
 from fastml._protocol.estimator import with_jobs
 from fastml._protocol.parameters import BOOLEAN
-from fastml._protocol.tokens import as_sequences, listed
+from fastml._protocol.tokens import listed
 from fastml._runtime.memory import require_memory
-from fastml.sequence._alphabets import (
-    Alphabet,
-    are_text,
-    joint_alphabet,
-    joint_codes,
-    pair_alphabet,
-    pair_codes,
-)
+from fastml.sequence._alphabets import are_text, coded_pair, pair_alphabet, read_all
+from fastml.sequence._result import Alignment
 from fastml.sequence._schemes import Prices, edit_scheme, local_scheme, subsequence_scheme
-
-
-@dataclass(frozen=True)
-class Alignment:
-    """Two sequences set side by side. `print` shows them as two rows.
-
-    Attributes
-    ----------
-    score : int or float
-        What the function returns when no alignment is asked for.
-    positions : list of (i, j)
-        The columns of the alignment: `a[i]` stands opposite `b[j]`. None marks a gap.
-    pairs : list of (x, y)
-        The tokens at those positions.
-    common : str or list
-        The tokens that stand opposite their equals.
-    """
-
-    score: float
-    positions: list[tuple[int | None, int | None]]
-    pairs: list[tuple[Any, Any]]
-    common: str | list[Any]
-
-    def __str__(self) -> str:
-        columns = [["-" if token is None else str(token) for token in pair] for pair in self.pairs]
-        space = "" if isinstance(self.common, str) else " "
-        rows = ([pair[side].ljust(max(map(len, pair))) for pair in columns] for side in (0, 1))
-        return "\n".join(map(space.join, rows))
 
 
 def edit_distance(
@@ -74,7 +39,7 @@ def edit_distance(
         an unlisted pair costs 1.
     return_alignment : bool, default=False
         Return an `Alignment`, with `score`, `positions`, `pairs` and `common`. This takes
-        `len(a) * len(b)` bytes.
+        `len(a) * len(b)` bytes, or a 300th of that with the default costs.
 
     Returns
     -------
@@ -90,11 +55,16 @@ def edit_distance(
     kitten-
     sitting
     """
-    if return_alignment is False and _are_unit_costs(insertion, deletion, substitution):
-        return unit_distance(*pair_codes(a, b), cast(int, substitution))
-    alphabet = pair_alphabet(a, b)
+    if _are_unit_costs(insertion, deletion, substitution):
+        if return_alignment is False:
+            pair = read((a, b)) or coded_pair(pair_alphabet(a, b))
+            return unit_distance(pair, substitution)  # type: ignore[arg-type]
+        if return_alignment is True and substitution == 1:
+            pair, a, b, _ = _read_pair(a, b, None)
+            return Alignment(*unit_alignment(pair, 1), a, b)
+    pair, a, b, alphabet = _read_pair(a, b, substitution)
     scheme = edit_scheme(alphabet, insertion, deletion, substitution)
-    return _compare(alphabet, scheme, -1, return_alignment, are_text(a, b))
+    return _compare(pair, a, b, scheme, -1, return_alignment)
 
 
 def longest_common_subsequence(
@@ -123,10 +93,13 @@ def longest_common_subsequence(
     'hman'
     """
     if return_alignment is False and weights is None:
-        return common_length(*pair_codes(a, b))
-    alphabet = pair_alphabet(a, b)
-    scheme = subsequence_scheme(alphabet, weights)
-    return _compare(alphabet, scheme, 1, return_alignment, are_text(a, b))
+        pair = read((a, b)) or coded_pair(pair_alphabet(a, b))
+        return (pair.n_tokens - unit_distance(pair, 2)) // 2
+    pair, a, b, alphabet = _read_pair(a, b, weights)
+    if return_alignment is True and weights is None:
+        distance, moves = unit_alignment(pair, 2)
+        return Alignment((pair.n_tokens - distance) // 2, moves, a, b)
+    return _compare(pair, a, b, subsequence_scheme(alphabet, weights), 1, return_alignment)
 
 
 def local_alignment(
@@ -166,11 +139,12 @@ def local_alignment(
     >>> best.score, best.positions[0], best.common
     (5, (3, 2), 'GATACA')
     """
-    alphabet = pair_alphabet(a, b)
+    pair, a, b, alphabet = _read_pair(a, b, scores)
     scheme = local_scheme(alphabet, match, mismatch, gap, gap_opening, scores)
-    return _compare(alphabet, scheme, 1, return_alignment, are_text(a, b))
+    return _compare(pair, a, b, scheme, 1, return_alignment)
 
 
+_SURELY_FITS = 100_000  # pairs; wording a refusal takes as long as comparing a thousand
 _SCHEMES: dict[Any, Callable[..., Scheme]] = {
     edit_distance: edit_scheme,
     longest_common_subsequence: subsequence_scheme,
@@ -217,29 +191,29 @@ def all_pairs(
     if not callable(measure) or measure not in _SCHEMES:
         names = ", ".join(function.__name__ for function in _SCHEMES)
         raise ValueError(f"measure must be one of the functions {names}; got {measure!r}.")
+    is_edit, is_unit = measure is edit_distance, measure is not local_alignment
+    if costs or not is_unit:
+        costs = _with_defaults(measure, costs)
+        is_unit = _are_unit_costs(**costs) if is_edit else costs.get("weights", {}) is None
+    coded, m, n, alphabet = read_all(A, B, any(map(_names_tokens, costs.values())))
+    if m * n > _SURELY_FITS:
+        require_memory(8.0 * m * n, f"A {m:,} x {n:,} matrix", "Pass a few rows of A at a time.")
+    scheme = None if is_unit else _SCHEMES[measure](alphabet, **costs)
+    first, out = 0 if B is None else m, np.empty((m, n))
+    if m * n and scheme:
+        with_jobs(n_jobs, score_all, coded, first, scheme, -1 if is_edit else 1, out)
+    elif m * n:
+        substitution = costs.get("substitution", 1 if is_edit else 2)
+        with_jobs(n_jobs, compare_all, coded, first, substitution, not is_edit, out)
+    return out
+
+
+def _with_defaults(measure: Callable[..., Any], costs: dict[str, Any]) -> dict[str, Any]:
     defaults = dict(measure.__kwdefaults__ or {})
     del defaults["return_alignment"]
     if unknown := costs.keys() - defaults.keys():
         raise TypeError(f"{min(unknown)} is not among this measure's costs: {', '.join(defaults)}.")
-    left = as_sequences(A, "A")
-    right = left if B is None else as_sequences(B, "B")
-    m, n = len(left.offsets) - 1, len(right.offsets) - 1
-    require_memory(8.0 * m * n, f"A {m:,} x {n:,} matrix", "Pass a few rows of A at a time.")
-    costs, is_edit = defaults | costs, measure is edit_distance
-    compare: Callable[..., None]
-    if _are_unit_costs(**costs) if is_edit else costs.get("weights", {}) is None:
-        a, b, n_codes = joint_codes(left.values, right.values, "A or B")
-        substitution = costs.get("substitution", 2)
-        compare = partial(compare_all, substitution=substitution, counts_common=not is_edit)
-    else:
-        vocabulary, a, b = alphabet = joint_alphabet(left.values, right.values, "A or B")
-        scheme, n_codes = _SCHEMES[measure](alphabet, **costs), len(vocabulary)
-        compare = partial(score_all, scheme=scheme, sign=-1 if is_edit else 1)
-    rows, out = Coded(a, left.offsets, n_codes), np.empty((m, n))
-    columns = rows if B is None else Coded(b, right.offsets, n_codes)
-    if out.size:
-        with_jobs(n_jobs, compare, rows, columns, out=out)
-    return out
+    return defaults | costs
 
 
 def _are_unit_costs(insertion: Any, deletion: Any, substitution: Any) -> bool:
@@ -247,14 +221,25 @@ def _are_unit_costs(insertion: Any, deletion: Any, substitution: Any) -> bool:
     return are_whole and insertion == deletion == 1 and substitution in (1, 2)
 
 
-def _compare(alphabet: Alphabet, scheme: Scheme, sign: int, aligned: bool, is_text: bool) -> Any:
+def _names_tokens(cost: Any) -> bool:
+    """Return whether a cost may be a dict or a function, which needs the alphabet."""
+    return cost is not None and type(cost) is not int and type(cost) is not float
+
+
+def _read_pair(a: Any, b: Any, cost: Any) -> tuple[Coded, Any, Any, Any]:
+    """Return the codes, both sequences as strings or both as lists, and perhaps the alphabet."""
+    if not _names_tokens(cost) and (pair := read((a, b))):
+        return pair, a, b, None
+    vocabulary, left, right = alphabet = pair_alphabet(a, b)
+    if not are_text(a, b):
+        a, b = listed(vocabulary[left]), listed(vocabulary[right])
+    return coded_pair(alphabet), a, b, alphabet
+
+
+def _compare(pair: Coded, a: Any, b: Any, scheme: Scheme, sign: int, aligned: bool) -> Any:
     BOOLEAN.check("return_alignment", aligned)
-    vocabulary, a, b = alphabet
     number = int if all(map(float.is_integer, scheme.numbers())) else float
     if not aligned:
-        return number(score_pair(a, b, len(vocabulary), scheme, sign))
-    score, positions = align_pair(a, b, len(vocabulary), scheme, sign)
-    x, y = listed(vocabulary[a]), listed(vocabulary[b])
-    pairs = [(None if i is None else x[i], None if j is None else y[j]) for i, j in positions]
-    common: list[Any] = [left for left, right in pairs if left == right]
-    return Alignment(number(score), positions, pairs, "".join(common) if is_text else common)
+        return number(score_pair(pair, scheme, sign))
+    score, moves, i, j = align_pair(pair, scheme, sign)
+    return Alignment(number(score), moves, a, b, i, j)

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastml._protocol.tokens import as_tokens, encode, listed
+from fastml._algorithms.sequence.coded import Coded, from_arrays, read
+from fastml._protocol.tokens import as_sequences, as_tokens, encode, listed
 
 Alphabet = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The vocabulary, and the codes in it of the tokens on the left and on the right."""
-
-_FEW_POINTS = 0x800  # Latin, Greek, Cyrillic, Hebrew and Arabic lie below
 
 
 def are_text(a: Any, b: Any) -> bool:
@@ -18,35 +17,44 @@ def are_text(a: Any, b: Any) -> bool:
     return isinstance(a, str) and isinstance(b, str)
 
 
-def pair_codes(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return `joint_codes` of two sequences, by a shorter way for ASCII."""
-    if are_text(a, b) and a.isascii() and b.isascii():
-        return np.frombuffer(a.encode(), np.uint8), np.frombuffer(b.encode(), np.uint8), 128
-    return joint_codes(*_pair_tokens(a, b))
-
-
 def pair_alphabet(a: Any, b: Any) -> Alphabet:
     """Return the alphabet of two sequences."""
-    return joint_alphabet(*_pair_tokens(a, b))
-
-
-def _pair_tokens(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray, str]:
     if isinstance(a, Set) or isinstance(b, Set):
         raise TypeError("a and b must be strings, lists or arrays; a set has no order.")
-    return as_tokens(a, "a"), as_tokens(b, "b"), "a or b"
+    return _joint_alphabet(as_tokens(a, "a"), as_tokens(b, "b"), "a or b")
 
 
-def joint_codes(a: np.ndarray, b: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return codes and a bound on them. The letters of most alphabets serve as their own."""
-    if a.dtype == b.dtype == "<U1":
-        points = [np.ascontiguousarray(letters).view(np.int32) for letters in (a, b)]
-        if (last := max(int(side.max(initial=0)) for side in points)) < _FEW_POINTS:
-            return points[0], points[1], last + 1
-    vocabulary, a, b = joint_alphabet(a, b, name)
-    return a, b, len(vocabulary)
+def coded_pair(alphabet: Alphabet) -> Coded:
+    """Return the two sequences of a `pair_alphabet`."""
+    vocabulary, a, b = alphabet
+    offsets = np.array([0, len(a), len(a) + len(b)])
+    return from_arrays(np.concatenate([a, b]), offsets, len(vocabulary))
 
 
-def joint_alphabet(a: np.ndarray, b: np.ndarray, name: str) -> Alphabet:
+def read_all(A: Any, B: Any, needs_alphabet: bool) -> tuple[Coded, int, int, Any]:
+    """Return A's sequences followed by B's if any, how many each has, and perhaps the alphabet."""
+    if not needs_alphabet:
+        rows, columns = _members(A), () if B is None else _members(B)
+        if coded := read(rows, columns):
+            return coded, len(rows), len(rows if B is None else columns), None
+    left = as_sequences(A, "A")
+    right = left if B is None else as_sequences(B, "B")
+    vocabulary, codes, more = alphabet = _joint_alphabet(left.values, right.values, "A or B")
+    offsets = left.offsets
+    if B is not None:
+        offsets = np.concatenate([offsets, right.offsets[1:] + len(codes)])
+        codes = np.concatenate([codes, more])
+    coded = from_arrays(codes, offsets, len(vocabulary))
+    return coded, len(left.offsets) - 1, len(right.offsets) - 1, alphabet
+
+
+def _members(sequences: Any) -> Any:
+    """Return a column's members as a list, and anything else as it is."""
+    is_column = getattr(sequences, "ndim", 0) == 1 and hasattr(sequences, "tolist")
+    return sequences.tolist() if is_column else sequences
+
+
+def _joint_alphabet(a: np.ndarray, b: np.ndarray, name: str) -> Alphabet:
     """Return the alphabet of two arrays of tokens."""
     if a is b:
         vocabulary, codes = encode(a, name)

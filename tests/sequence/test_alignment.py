@@ -1,4 +1,6 @@
 import math
+import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from rapidfuzz.process import cdist
 from sklearn.cluster import DBSCAN
 
 from fastml._algorithms.sequence import unit_costs
+from fastml._algorithms.sequence.coded import arrays_of
 from fastml._runtime import memory
 from fastml.sequence import all_pairs, edit_distance, local_alignment, longest_common_subsequence
 from tests.reference.alignments import best_global, best_local, score_of, smith_waterman
@@ -88,7 +91,7 @@ def test_longer_local_alignments_equal_the_textbook_table(unit):
 @pytest.mark.parametrize(
     "weights", [(1, 1, 1), (1, 1, 2), (2, 3, 4), (42, 42, 42), (300, 100, 250)]
 )
-@pytest.mark.parametrize(("n", "longest"), [(1, 9), (70, 12), (90, 150), (5, 900)])
+@pytest.mark.parametrize(("n", "longest"), [(1, 9), (9, 40), (70, 12), (90, 150), (5, 900)])
 def test_edit_distances_equal_rapidfuzz(n, longest, weights):
     A, B = words(n, longest), words(n + 3, longest, "abcé😀", seed=1)
     options = dict(zip(["insertion", "deletion", "substitution"], weights, strict=True))
@@ -107,9 +110,52 @@ def check_unit_costs(a, b):
 @pytest.mark.parametrize("letters", ["a", "ab", "abcdefghijklmnopqrstuvwxyzé"])
 def test_unit_costs_at_the_ends_of_words_and_strips(letters):
     a, b = words(2, 2100, letters, shortest=2100)
-    for m in 1, 63, 64, 65, 255, 256, 257, 512, 513, 1023, 1024, 1025, 2049:
+    for m in 1, 62, 63, 64, 126, 127, 250, 315, 378, 379, 757, 1500, 1536, 1537, 2048, 2049:
         for n in 0, 1, 17, m:
             check_unit_costs(a[:m], b[:n])
+
+
+@pytest.mark.parametrize("letters", ["a", "ab", "abcdefghijklmnopqrstuvwxyzж"])
+def test_bit_vectors_break_ties_as_the_table_for_any_costs_does(letters):
+    a, b = words(2, 1200, letters, shortest=1200)
+    for m, n in product([0, 1, 63, 64, 150, 250, 300, 378, 379, 1200], [0, 2, 90, 800]):
+        for measure, costs in (
+            (edit_distance, HALVES),
+            (longest_common_subsequence, {"weights": {}}),
+        ):
+            found = measure(a[:m], b[:n], return_alignment=True)
+            assert found.score == measure(a[:m], b[:n])
+            assert (
+                found.positions == measure(a[:m], b[:n], return_alignment=True, **costs).positions
+            )
+
+
+def test_an_alignment_outlives_changes_to_its_lists_and_pickles():
+    a = ["x", "y"]
+    alignment = edit_distance(a, ["y"], return_alignment=True)
+    a.clear()
+    assert (
+        pickle.loads(pickle.dumps(alignment))
+        == alignment
+        != edit_distance(a, a, return_alignment=True)
+    )
+    assert "pairs=[('x', None), ('y', 'y')]" in repr(alignment)
+
+
+@given(*[st.lists(st.sampled_from([-1, -2, 0, 2**61 - 1, "", "0", "ab", "ж"]), max_size=40)] * 2)
+def test_tokens_with_equal_hashes_stay_distinct(a, b):
+    names = [list(map(repr, side)) for side in (a, b)]
+    assert edit_distance(a, tuple(b)) == Levenshtein.distance(*names)
+
+
+@pytest.mark.parametrize("letters", ["ab\0", "aÿ\x80", "aж\ud800", "a😀é"])
+def test_strings_of_each_width_equal_their_lists_of_letters(letters):
+    A = ["".join(letters[int(i)] for i in word) for word in words(70, 70, "012")]
+    for options in {}, {"insertion": 2}:
+        expected = all_pairs([np.array(list(map(ord, a)), int) for a in A], **options)
+        np.testing.assert_array_equal(all_pairs(A, **options), expected)
+        np.testing.assert_array_equal(all_pairs(A[:2], tuple(A), **options), expected[:2])
+        np.testing.assert_array_equal(all_pairs(A, A[:2], **options), expected[:, :2])
 
 
 @pytest.mark.parametrize("shift", [0, 255, 256, 257, 258, 700, 5000])
@@ -139,9 +185,9 @@ def test_all_pairs_of_many_short_sequences_and_a_few_long_ones(measure, peer, lo
 def test_one_long_row_among_short_ones_is_shared_between_kernel_calls(monkeypatch):
     steps = []
 
-    def count_steps(A, start, stop, B, columns, *_):
+    def count_steps(coded, start, stop, first, columns, *_):
         n_panels = math.ceil(len(columns) / unit_costs.PANEL)
-        steps.append((A.offsets[stop] - A.offsets[start]) * n_panels)
+        steps.append(np.ptp(arrays_of(coded)[1][[start, stop]]) * n_panels)
 
     monkeypatch.setattr(unit_costs, "compare_panels", count_steps)
     all_pairs(["ab"] * 2000 + ["a" * 3_000_000], ["ba"] * 3000)
@@ -213,7 +259,9 @@ def test_only_an_alignment_or_a_matrix_needs_quadratic_memory(monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 100_000)
     assert edit_distance("a" * 1000, "b" * 1000) == 1000
     with pytest.raises(MemoryError, match="score alone"):
-        edit_distance("a" * 1000, "b" * 1000, return_alignment=True)
+        edit_distance("a" * 1000, "b" * 1000, return_alignment=True, **HALVES)
+    with pytest.raises(MemoryError, match="score alone"):
+        edit_distance("a" * 9000, "b" * 9000, return_alignment=True)
     with pytest.raises(MemoryError, match="few rows"):
         all_pairs(["a"] * 1000)
 

@@ -100,6 +100,16 @@ def pair(name, setting, texts, large=100_000, options=None, peer_options=None, p
     return Subject(f"sequence.{name}", ours, theirs, setting, large, power=2, **NARROW)
 
 
+def listed_alignment(table):
+    texts, align = unlike_texts(table), fastml.sequence.edit_distance
+    return {"positions": lambda: align(*texts, return_alignment=True).positions}
+
+
+def listed_edits(table):
+    texts, align = unlike_texts(table), find("rapidfuzz.distance.Levenshtein.editops")
+    return {"positions": lambda: align(*texts).as_list()}
+
+
 def lines_of(table):
     """A text for each row, of up to a letter for each column."""
     rows = letters_of(table.X)
@@ -259,6 +269,16 @@ SUBJECTS = [
         10_000,
         {"return_alignment": True},
         peer="Levenshtein.editops",
+    ),
+    # Both libraries make Python's tuples only when those are read.
+    Subject(
+        "sequence.edit_distance",
+        listed_alignment,
+        listed_edits,
+        "listed",
+        10_000,
+        power=2,
+        **NARROW,
     ),
     pair("local_alignment", "", unlike_texts, 10_000, {"gap_opening": -2}),
     all_pairs("edit_distance", ""),

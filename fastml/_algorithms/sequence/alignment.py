@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._algorithms.sequence.coded import Coded, arrays_of
+from fastml._ext.panels import compare_cells
 from fastml._kernels.sequence import alignment as dp
-from fastml._kernels.sequence.bitwise import Coded
 from fastml._runtime.memory import aligned_empty, require_memory
 from fastml._runtime.pool import checkpoint, per_thread, run_blocks
 
@@ -15,6 +16,10 @@ _LONGEST_IN_PANELS = 2**16 - 1  # a panel's rises are added up as int32
 _LONGEST_FULL_PANELS = 800  # full scores are not swept in strips, so longer ones miss the cache
 _PROFILE_BYTES = 1 << 26
 _SHORTEST_HALVED = 24  # below this, mirroring a score costs more than computing it
+# `compare_cells` moves this many vectors in the time that a pair, or panels, take to set up.
+_PAIR_STEPS, _PANEL_STEPS = 10_000, 100_000
+_FEW_ROW_TOKENS = 100  # laying out panels takes longer than comparing them with so few
+_MOST_STEPS = 10**8  # in one call, which Ctrl-C waits for
 _GOES_ON = {dp.PAIR: 0, dp.DELETE: dp.DELETION_GOES_ON, dp.INSERT: dp.INSERTION_GOES_ON}
 
 
@@ -36,6 +41,14 @@ class Scheme(NamedTuple):
     def numbers(self) -> list[float]:
         """Return the gains and costs that occur."""
         return [*self[:5], *([] if self.table is None else np.unique(self.table).tolist())]
+
+
+class _Side(NamedTuple):
+    """The rows or the columns: sequence i is codes[offsets[i]:offsets[i + 1]]."""
+
+    codes: np.ndarray
+    offsets: np.ndarray
+    n_codes: int
 
 
 class _Plan(NamedTuple):
@@ -107,15 +120,23 @@ def _single(a: np.ndarray, b: np.ndarray, plan: _Plan, sign: int, trace: dp.Trac
     return out.item()
 
 
-def score_pair(a: np.ndarray, b: np.ndarray, n_codes: int, scheme: Scheme, sign: int) -> float:
-    """Return `sign` times the best score of two sequences of codes, in linear memory."""
-    return _single(a, b, _plan(scheme, n_codes, min(len(a), len(b))), sign, None)
+def _sides(pair: Coded) -> tuple[np.ndarray, np.ndarray]:
+    codes, offsets = arrays_of(pair)
+    return codes[: offsets[1]], codes[offsets[1] :]
 
 
-def align_pair(
-    a: np.ndarray, b: np.ndarray, n_codes: int, scheme: Scheme, sign: int
-) -> tuple[float, list[tuple[int | None, int | None]]]:
-    """Return `score_pair` and the aligned positions, with None opposite a token in a gap."""
+def score_pair(pair: Coded, scheme: Scheme, sign: int) -> float:
+    """Return `sign` times the best score of two sequences, in linear memory."""
+    if pair.n_tokens**2 < 4 * _PAIR_STEPS and _is_plain_edit(pair, scheme, sign):
+        compare_cells(pair, 1, *_whole_costs(scheme), out := np.empty((1, 1)))
+        return out.item()
+    a, b = _sides(pair)
+    return _single(a, b, _plan(scheme, pair.n_codes, min(len(a), len(b))), sign, None)
+
+
+def align_pair(pair: Coded, scheme: Scheme, sign: int) -> tuple[float, bytes, int, int]:
+    """Return `score_pair`, the moves of the alignment, and where it starts in each sequence."""
+    a, b = _sides(pair)
     m, n = len(a), len(b)
     require_memory(m * n, f"Aligning {m:,} tokens with {n:,}", "The score alone needs far less.")
     diagonals = np.arange(m + n + 1)
@@ -123,31 +144,47 @@ def align_pair(
     sizes = np.maximum(np.minimum(m + 1, diagonals) - first, 0)
     origins = sizes.cumsum() - sizes - first
     trace = dp.Trace(np.empty(m * n + _SPARE, np.int8), origins, np.zeros(2, np.int64))
-    score = _single(a, b, _plan(scheme, n_codes, min(m, n), traced=True), sign, trace)
+    score = _single(a, b, _plan(scheme, pair.n_codes, min(m, n), traced=True), sign, trace)
 
     moves, starts = trace.moves.data, origins.data
     i, j = trace.end.tolist() if scheme.is_local else (m, n)
-    path: list[tuple[int | None, int | None]] = []
-    step = dp.PAIR
+    path, step = bytearray(), dp.PAIR
     while i and j:
         move = moves[starts[i + j] + i]
-        step = step if move & _GOES_ON[step] else move & 3
-        if step == dp.PAIR:
-            path.append((i := i - 1, j := j - 1))
-        elif step == dp.DELETE:
-            path.append((i := i - 1, None))
-        elif step == dp.INSERT:
-            path.append((None, j := j - 1))
-        else:
+        if (step := step if move & _GOES_ON[step] else move & 3) == dp.STOP:
             break
+        path.append(step)
+        i, j = i - (step != dp.INSERT), j - (step != dp.DELETE)
     if not scheme.is_local:
-        path += [(left, None) for left in reversed(range(i))]
-        path += [(None, left) for left in reversed(range(j))]
-    return score, path[::-1]
+        path += bytes([dp.DELETE] * i + [dp.INSERT] * j)
+        i = j = 0
+    return score, bytes(path[::-1]), i, j
 
 
-def score_all(A: Coded, B: Coded, scheme: Scheme, sign: int, out: np.ndarray) -> None:
-    """Write `score_pair` for each sequence of A with each of B."""
+def _is_plain_edit(coded: Coded, scheme: Scheme, sign: int) -> bool:
+    """Return whether the score is an edit distance under three whole costs, with sums in int32."""
+    _, mismatch, deletion, insertion, _, _, table = scheme
+    are_whole = mismatch % 1 == deletion % 1 == insertion % 1 == 0
+    reach = (deletion + insertion - mismatch) * (coded.longest + 1)
+    return sign < 0 and table is None and are_whole and reach < 2**31
+
+
+def _whole_costs(scheme: Scheme) -> tuple[int, int, int]:
+    return int(scheme.insertion), int(scheme.deletion), -int(scheme.mismatch)
+
+
+def score_all(coded: Coded, first: int, scheme: Scheme, sign: int, out: np.ndarray) -> None:
+    """Write `score_pair` for each of the leading sequences with each from `first` on."""
+    (codes, offsets), (m, n) = arrays_of(coded), out.shape
+    height, width = offsets.item(m) + 10 * m, (n // 16 + 1) * coded.longest
+    is_even = 4 * width < coded.n_tokens  # panels sort sequences by length
+    most = _MOST_STEPS if height < _FEW_ROW_TOKENS and is_even else _PANEL_STEPS
+    if height * width < most and _is_plain_edit(coded, scheme, sign):
+        compare_cells(coded, first, *_whole_costs(scheme), out)
+        return
+    A = B = _Side(codes[: offsets[m]], offsets[: m + 1].copy(), coded.n_codes)
+    if first:
+        B = _Side(codes[offsets[m] :], offsets[m:] - offsets[m], coded.n_codes)
     a_lengths, b_lengths = np.diff(A.offsets), np.diff(B.offsets)
     shape, longest = out.shape, (int(a_lengths.max()), int(b_lengths.max()))
     plan = _plan(scheme, A.n_codes, min(longest))
@@ -175,7 +212,7 @@ def _is_symmetric(scheme: Scheme) -> bool:
     return is_even and scheme.deletion == scheme.insertion
 
 
-def _packed(A: Coded, B: Coded, plan: _Plan, is_half: bool) -> dp.Pairs:
+def _packed(A: _Side, B: _Side, plan: _Plan, is_half: bool) -> dp.Pairs:
     lengths = np.diff(B.offsets)
     order = lengths.argsort(kind="stable")
     width = dp.VECTOR_BYTES // plan.dtype.itemsize

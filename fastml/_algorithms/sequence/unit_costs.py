@@ -1,48 +1,49 @@
 """Edit distances in which a gap costs 1 and a substitution 1 or 2, by bit vectors."""
 
 import math
-from functools import partial
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 
-from fastml._kernels.sequence.bitwise import (
-    PANEL,
-    PANEL_BITS,
-    STRIP,
-    STRIP_WORDS,
-    Coded,
-    compare_panels,
-    sweep_strip,
-)
-from fastml._runtime.memory import aligned_empty
-from fastml._runtime.pool import block_size, checkpoint, per_thread, run_blocks, run_tasks
+from fastml._algorithms.sequence.coded import Coded, arrays_of
+from fastml._ext import edits
+from fastml._ext.panels import PANEL_SHAPE, compare_panels
+from fastml._kernels.sequence.bitwise import STRIP, STRIP_WORDS, sweep_strip
+from fastml._runtime.memory import require_memory
+from fastml._runtime.pool import block_size, checkpoint, run_blocks, run_tasks
 
+PANEL_BITS, PANEL = PANEL_SHAPE
+_SHORT = 1500  # up to this length, single words are as quick as vectors of them
 _FIRST_SLACK = 256
-_STEP_NS = 6  # to move one vector by one column
-_PAIR_NS = 5000  # to start a pair from Python
-_UNPLANNED_NS = 200_000  # less work than this is not worth planning
+_STEP_NS = 5  # to move one vector by one column
+_WORD_NS = 1  # and one word
+_UNPLANNED_NS = 800_000  # less work than this is not worth planning
+_FEW = 3  # sequences, too few for a panel
 _MOST_MASK_BYTES = 1 << 26
 _MOST_PANEL_NS = 2e8  # for one row, since Ctrl-C waits for that
 _ROWS_PER_MASKS = 128  # enough to pay for setting a panel's masks
 _SHORTEST_HALVED = 48  # below this, mirroring a distance costs more than computing it
 
 
-def unit_distance(a: np.ndarray, b: np.ndarray, n_codes: int, substitution: int) -> int:
-    """Return the distance of two sequences of codes, in less time the more alike they are.
+def unit_distance(coded: Coded, substitution: int, i: int = 0, j: int = 1) -> int:
+    """Return the distance of two sequences, in less time the more alike they are."""
+    if (distance := edits.distance(coded, i, j, substitution, _SHORT)) is not None:
+        return distance
+    codes, offsets = arrays_of(coded)
+    b, a = sorted([codes[offsets[i] : offsets[i + 1]], codes[offsets[j] : offsets[j + 1]]], key=len)
+    return _long_distance(a, b, coded.n_codes, substitution)
+
+
+def _long_distance(a: np.ndarray, b: np.ndarray, n_codes: int, substitution: int) -> int:
+    """Return the distance from `a` to `b`, which is no longer.
 
     A path that strays over `slack` cells from the diagonals that join the corners pays twice that
     in gaps, so a small enough distance within that band is exact (Ukkonen, 1985).
     """
-    if len(a) < len(b):
-        a, b = b, a
     m, n = len(a), len(b)
-    if not n:
-        return m
     masks = np.empty((n_codes + 1, STRIP_WORDS), np.uint64)
     places = np.empty(n + 2 * STRIP_WORDS, np.int64)
-    if m <= STRIP:
-        return m + n - sweep_strip(a, b, substitution, np.zeros(n, np.uint8), masks, places)
     slack = _FIRST_SLACK if 4 * (STRIP + m - n + 2 * _FIRST_SLACK) < n else n
     while True:
         distance, savings = m + n, np.zeros(n, np.uint8)
@@ -58,92 +59,118 @@ def unit_distance(a: np.ndarray, b: np.ndarray, n_codes: int, substitution: int)
         slack = enough if enough < 64 * slack else 16 * slack
 
 
-def common_length(a: np.ndarray, b: np.ndarray, n_codes: int) -> int:
-    """Return the length of the longest common subsequence of two sequences of codes."""
-    return (len(a) + len(b) - unit_distance(a, b, n_codes, 2)) // 2
+def unit_alignment(pair: Coded, substitution: int) -> tuple[int, bytes]:
+    """Return the distance of two sequences, and the moves that align them."""
+    require_memory(edits.alignment_bytes(pair), "This alignment", "The score alone needs far less.")
+    return edits.align(pair, substitution)
 
 
 def compare_all(
-    A: Coded, B: Coded, substitution: int, counts_common: bool, out: np.ndarray
+    coded: Coded, first: int, substitution: int, counts_common: bool, out: np.ndarray
 ) -> None:
-    """Write `unit_distance`, or `common_length`, for each sequence of A with each of B."""
-    b_lengths = B.offsets[1:] - B.offsets[:-1]
-    words = (b_lengths + (PANEL_BITS - 1)) // PANEL_BITS
-    columns = words.argsort(kind="stable")
-    height = int(words[columns[-1]])
-    n_steps = (len(A.codes) + len(out) + B.n_codes) * (len(columns) // PANEL + 1) * (height + 1)
-    if n_steps * _STEP_NS < _UNPLANNED_NS:
-        arguments = substitution, counts_common, False, *_scratch(B.n_codes, height), out
-        compare_panels(A, 0, len(out), B, columns, *arguments)
+    """Write the distances, or common lengths, of the leading sequences to those from `first` on."""
+    (m, n), costs = out.shape, (substitution, counts_common)
+    if m <= _FEW or n <= _FEW:
+        rows, lines, others = (0, out, first) if m < n else (first, out.T, 0)
+        for number in range(len(lines)):
+            _compare_line(coded, rows + number, others, *costs, lines[number])
         return
-    a_lengths = np.diff(A.offsets)
-    firsts = np.arange(0, len(columns), PANEL)
-    heights = np.maximum.reduceat(words[columns], firsts)
+    height = coded.longest // PANEL_BITS + 1
+    n_steps = (coded.n_tokens + m + coded.n_codes) * (n // PANEL + 1) * height
+    is_small = n_steps * _STEP_NS < _UNPLANNED_NS
+    if is_small and height == 1:
+        compare_panels(coded, 0, m, first, np.arange(n), *costs, False, out)
+    else:
+        _compare_unequal(coded, first, costs, is_small, out)
 
-    # The longest sequences go pair by pair if they would leave their panels too empty.
-    column_ns = _STEP_NS * (1 + b_lengths // STRIP) * (a_lengths.mean() + STRIP_WORDS) + _PAIR_NS
-    gains = np.add.reduceat(column_ns[columns], firsts) - _STEP_NS * heights * a_lengths.mean()
+
+def _compare_unequal(
+    coded: Coded, first: int, costs: tuple[int, bool], is_small: bool, out: np.ndarray
+) -> None:
+    """Give sequences of like length a panel together, and share the work among threads."""
+    (m, n), offsets = out.shape, arrays_of(coded)[1]
+    lengths = offsets[1:] - offsets[:-1]
+    words = (lengths[first:] + (PANEL_BITS - 1)) // PANEL_BITS
+    columns = words.argsort(kind="stable")
+    is_half = not first and coded.n_tokens >= _SHORTEST_HALVED * m
+    if is_small:
+        compare_panels(coded, 0, m, first, columns, *costs, is_half, out)
+        return
+
+    # The longest sequences go one by one if they would leave their panels too empty.
+    firsts = np.arange(0, n, PANEL)
+    heights = np.maximum.reduceat(words[columns], firsts)
+    gains = np.add.reduceat(_token_ns(lengths[first:][columns]), firsts) - _STEP_NS * heights
     tallest = min(
-        _MOST_MASK_BYTES / (4 * PANEL * (B.n_codes + 1)),
-        _MOST_PANEL_NS / (_STEP_NS * (a_lengths.max() + 1)),
+        _MOST_MASK_BYTES / (4 * PANEL * (coded.n_codes + 1)),
+        _MOST_PANEL_NS / (_STEP_NS * (lengths[:m].max() + 1)),
     )
     n_panels = np.append(0, gains[heights <= tallest].cumsum()).argmax()
     packed, single = np.split(columns, [n_panels * PANEL])
-    is_half = A is B and a_lengths.mean() >= _SHORTEST_HALVED
     if len(packed):
-        _by_panels(A, B, packed, heights[:n_panels], substitution, counts_common, is_half, out)
+        tasks, total_ns = _plan_panels(lengths[:m], heights[:n_panels])
 
-    measure = common_length if counts_common else partial(unit_distance, substitution=substitution)
+        def compare(number: int) -> None:
+            (top, bottom), (start, stop) = tasks[number]
+            own = packed[start * PANEL : stop * PANEL]
+            compare_panels(coded, top, bottom, first, own, *costs, is_half, out)
 
-    def compare_pairs(start: int, stop: int) -> None:
-        for number in range(start, stop):
-            checkpoint()
-            i, j = number // len(single), single[number % len(single)]
-            if is_half and (words[i], i) > (words[j], j):
-                continue
-            a, b = (side.codes[slice(*side.offsets[k : k + 2])] for side, k in ((A, i), (B, j)))
-            out[i, j] = measure(a, b, B.n_codes)
-            if is_half:
-                out[j, i] = out[i, j]
+        run_tasks(compare, len(tasks), total_ns=total_ns)
 
-    if len(single):
-        run_blocks(compare_pairs, len(out) * len(single), column_ns[single].mean())
+    def compare_column(number: int) -> None:
+        column, is_wanted = int(single[number]), np.ones(m, bool)
+        if not first:  # a pair of single columns is left to the later one
+            is_wanted[single[single > column]] = False
+        edges = np.flatnonzero(np.diff(is_wanted, prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2).tolist():
+            _compare_line(coded, first + column, start, *costs, out[start:stop, column])
+            if not first:
+                out[column, start:stop] = out[start:stop, column]
+
+    run_tasks(compare_column, len(single))
 
 
-def _by_panels(
-    A: Coded,
-    B: Coded,
-    columns: np.ndarray,
-    heights: np.ndarray,
-    substitution: int,
-    counts_common: bool,
-    is_half: bool,
-    out: np.ndarray,
+def _token_ns(length: Any) -> Any:
+    """Return the time that each token of another sequence takes against one of this length."""
+    return _WORD_NS * (1 + length / 64)
+
+
+def _compare_line(
+    coded: Coded, one: int, first: int, substitution: int, counts_common: bool, out: np.ndarray
 ) -> None:
-    """Cut the rows and the panels into runs of about equal work, and compare each with each."""
-    row_steps, panel_ns = np.diff(A.offsets) + 4, _STEP_NS * np.maximum(heights, 1)
+    """Compare one sequence with those from `first` on."""
+    if coded.longest <= _SHORT and coded.n_tokens * _token_ns(coded.longest) < _UNPLANNED_NS / 4:
+        edits.compare_one(coded, one, first, substitution, counts_common, out)
+        return
+    offsets = arrays_of(coded)[1]
+    length, starts = offsets[one + 1] - offsets[one], offsets[first : first + len(out) + 1]
+
+    def compare(start: int, stop: int) -> None:
+        if length <= _SHORT:
+            edits.compare_one(
+                coded, one, first + start, substitution, counts_common, out[start:stop]
+            )
+            return
+        for i in range(start, stop):
+            checkpoint()
+            distance = unit_distance(coded, substitution, one, first + i)
+            both = length + starts[i + 1] - starts[i]
+            out[i] = (both - distance) // 2 if counts_common else distance
+
+    pair_ns = 10 + _token_ns(length) * (starts[-1] - starts[0]) / len(out)
+    run_blocks(compare, len(out), pair_ns)
+
+
+def _plan_panels(lengths: np.ndarray, heights: np.ndarray) -> tuple[list[Any], int]:
+    """Cut the rows and the panels into runs of about equal work. Return tasks, and their time."""
+    row_steps, panel_ns = lengths + 4, _STEP_NS * np.maximum(heights, 1)
     total_ns = math.ceil(float(row_steps.sum()) * panel_ns.sum())
     n_tasks = -(-total_ns // block_size(total_ns, 1))
-    for_balance = n_tasks / math.ceil(len(out) / _ROWS_PER_MASKS)
+    for_balance = n_tasks / math.ceil(len(lengths) / _ROWS_PER_MASKS)
     for_longest_row = float(row_steps.max()) * panel_ns.sum() / _MOST_PANEL_NS
     n_across = min(len(heights), math.ceil(max(for_balance, for_longest_row)))
-    tasks = list(product(_runs(row_steps, -(-n_tasks // n_across)), _runs(panel_ns, n_across)))
-    scratch = per_thread(partial(_scratch, B.n_codes, int(heights[-1])))
-
-    def compare(number: int) -> None:
-        rows, (first, stop) = tasks[number]
-        own = columns[first * PANEL : stop * PANEL]
-        compare_panels(A, *rows, B, own, substitution, counts_common, is_half, *scratch(), out)
-
-    run_tasks(compare, len(tasks), total_ns=total_ns)
-
-
-def _scratch(n_codes: int, height: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the masks and the state for panels of at most `height` words."""
-    size = max(height, 1) * PANEL
-    both = aligned_empty(((n_codes + 3) * size,), np.uint32)
-    both.fill(0)
-    return both[2 * size :], both[: 2 * size]
+    runs = _runs(row_steps, -(-n_tasks // n_across)), _runs(panel_ns, n_across)
+    return list(product(*runs)), total_ns
 
 
 def _runs(costs: np.ndarray, n_runs: int) -> list[tuple[int, int]]:
