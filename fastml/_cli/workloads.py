@@ -191,6 +191,7 @@ def _words(all_pairs: Callable[..., object]) -> None:
 
 def _chain(kind: Any) -> None:
     chain = kind().fit([[0, 1, 1, 0]])
+    chain.score([[0, 1]])
     chain.sample(3)
     chain.most_probable_path(3)
 
