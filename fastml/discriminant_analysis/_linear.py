@@ -6,9 +6,10 @@ import numpy as np
 
 from fastml._algorithms.bayes import covariance
 from fastml._algorithms.bayes.covariance import Whitening
-from fastml._algorithms.bayes.fisher import TiedClasses, project
+from fastml._algorithms.bayes.fisher import TiedClasses
 from fastml._algorithms.bayes.linear import LinearJoint
 from fastml._algorithms.bayes.moments import GroupMoments, class_moments, underflowed
+from fastml._algorithms.latent.products import project
 from fastml._algorithms.linear.design import refuse_underflow
 from fastml._algorithms.linear.moments import moments
 from fastml._protocol.ecosystem import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -197,8 +198,8 @@ class LinearDiscriminantAnalysis(
         axes = axes[:, : self._n_features_out]
         if not axes.size:
             return np.empty((len(check_features(self, X, reset=False)), 0))
-        origin = np.asarray(self.xbar_, np.float64) if self._is_centred_ else np.zeros(d)
-        return self._answer(lambda X: project(X, origin, axes), X)
+        origin = np.asarray(self.xbar_, np.float64) if self._is_centred_ else None
+        return self._answer(lambda X: project(X, axes.T, origin, checks=True), X)
 
     @property
     def _n_features_out(self) -> int:

@@ -77,6 +77,24 @@ def test_a_score_that_overflows_is_named():
         LinearRegression().fit([[0], [1]], [0, 10]).predict([[1e308]])
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("n_rows", [2, 2001])
+def test_an_overflow_is_named_whichever_class_it_strikes(form, n_rows):
+    model, X = with_coefficients(LogisticRegression(), 4, 3), np.ones((n_rows, 4))
+    model.coef_[2, 0], X[-1, 0] = 1e200, 1e200
+    with pytest.raises(ValueError, match="overflows"):
+        model.predict_proba(form(X))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_score_is_exact_for_rows_of_every_length_and_number(dtype):
+    for n_columns in range(1, 35):
+        model = with_coefficients(LogisticRegression(), n_columns, 2)
+        model.coef_, model.intercept_ = np.arange(n_columns)[None] - 3.0, np.array([0.5])
+        X = np.random.default_rng(0).integers(9, size=(4100 + n_columns, n_columns)).astype(dtype)
+        assert_array_equal(model.decision_function(X), X @ model.coef_[0] + 0.5)
+
+
 @pytest.mark.parametrize("n_rows", [1, 4000, 30_000])
 def test_grades_take_the_differences_of_sigmoids_in_the_order_of_the_classes(n_rows):
     model = OrdinalRegression(order=[2, 0, 4, 1, 3]).fit(np.c_[:10.0], [2, 0, 4, 1, 3] * 2)

@@ -7,7 +7,7 @@ import numpy as np
 from fastml._algorithms.bayes.covariance import Whitening
 from fastml._algorithms.bayes.gaussians import Gaussians, draw_rows
 from fastml._algorithms.bayes.posterior import log_of
-from fastml._algorithms.linear.scores import linear_scores
+from fastml._algorithms.latent.products import project
 
 _DISTANT = 1e3  # deviations from the origin, beyond which scores measured from it lose six digits
 _ROWS_AT_ONCE = 1 << 16
@@ -71,19 +71,12 @@ class TiedClasses(NamedTuple):
         means = (self.means - centre) @ matrix
         round_ = Gaussians(self.priors, means, np.ones(means.shape))
         blocks = np.split(X, range(_ROWS_AT_ONCE, len(X), _ROWS_AT_ONCE))
-        parts = [round_.log_evidence(project(block, centre, matrix)) for block in blocks]
+        parts = [
+            round_.log_evidence(project(block, matrix.T, centre, checks=True)) for block in blocks
+        ]
         return np.concatenate(parts) - log_det / 2
 
     def sample(self, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Return random rows and their classes, in the order of the classes."""
         colour, rank = self.whitening.colouring(), self.whitening.rank
         return draw_rows(self.priors, self.means, lambda _, rows: colour(rows), rank, n_rows, seed)
-
-
-def project(X: np.ndarray, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Return (X - origin) @ axes, for axes along which the rows have a deviation of about 1."""
-    terms = origin[:, None] * axes
-    if abs(terms).max() < _DISTANT:
-        return linear_scores(X, axes.T, -terms.sum(axis=0))
-    blocks = np.split(X, range(_ROWS_AT_ONCE, len(X), _ROWS_AT_ONCE))
-    return np.concatenate([linear_scores(block - origin, axes.T) for block in blocks])

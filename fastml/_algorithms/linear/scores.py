@@ -9,49 +9,55 @@ from typing import Any
 
 import numpy as np
 
-from fastml._kernels.common.simd import LANES
+from fastml._algorithms.latent.affine import affine_map
 from fastml._kernels.linear import chances, products
 from fastml._kernels.linear.rows import Rows
 from fastml._runtime.pool import run_blocks
+
+Multiplier = Callable[[int, int, np.ndarray], bool]
 
 _NO_ORIGIN = np.empty(0)
 _CACHED = 1 << 16  # elements
 _TINY = 1 << 12  # multiplications, too few to earn back the set-up of a kernel
 
 
+def row_multiplier(X: Any, coef: np.ndarray, bias: Any, origin: Any = None) -> Multiplier:
+    """Return `multiply(start, stop, out)`, which sets `out` to X[start:stop] @ coef.T + bias.
+
+    `out` is a C array of float64. True means that all of it is known to be finite. Dense rows may
+    be measured from an `origin`.
+    """
+    is_dense = isinstance(X, np.ndarray)
+    if is_dense and (len(coef) > 1 or origin is not None):
+        fill = affine_map(X, np.asarray(coef, float), origin, bias)
+        return lambda start, stop, out: fill(X[start:stop], out)
+    columns, bias = np.ascontiguousarray(coef.T, float), np.full(len(coef), bias, float)
+
+    def multiply(start: int, stop: int, out: np.ndarray) -> bool:
+        if is_dense and not X.flags.fnc:
+            return products.multiply_dense(
+                X[start:stop].ravel(), columns.ravel(), bias[0], out.ravel()
+            )
+        if len(coef) > 1:
+            return products.multiply_matrix(_rows(X), start, stop, columns, bias, out)
+        if is_dense:
+            products.multiply_columns(X.T, start, stop, columns.ravel(), out.ravel())
+        else:
+            products.multiply(_rows(X), start, stop, columns.ravel(), out.ravel())
+        out += bias
+        return False
+
+    return multiply
+
+
 def multiply_rows(
     X: Any, start: int, stop: int, columns: np.ndarray, out: np.ndarray, bias: np.ndarray
 ) -> None:
-    """Set `out` to X[start:stop] @ columns + bias. The other arrays are C arrays of float64."""
-    is_dense, is_single = isinstance(X, np.ndarray), out.shape[1] == 1
-    if is_dense and not X.flags.forc:
-        X, start, stop = X[start:stop].copy(), 0, stop - start
-    if not is_single and is_dense:
-        steps = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
-        data = X.ravel("K")[start * steps[0] :]
-        products.multiply_dense(data, *steps, _padded(columns), bias, out)
-    elif not is_single:
-        products.multiply_matrix(_rows(X), start, stop, columns, bias, out)
-    elif is_dense and not X.flags.c_contiguous:
-        products.multiply_columns(X.T, start, stop, columns.ravel(), out.ravel())
-    else:
-        products.multiply(_rows(X), start, stop, columns.ravel(), out.ravel())
-    if is_single:
-        out += bias
-
-
-def _padded(columns: np.ndarray) -> np.ndarray:
-    """Return the columns as a C array of float64 that is whole vectors wide."""
-    if columns.shape[1] % LANES == 0:
-        return np.ascontiguousarray(columns, float)
-    padded = np.zeros((len(columns), (columns.shape[1] // LANES + 1) * LANES))
-    padded[:, : columns.shape[1]] = columns
-    return padded
+    """Set `out`, a C array of float64, to X[start:stop] @ columns + bias."""
+    row_multiplier(X, columns.T, bias)(start, stop, out)
 
 
 def _rows(X: Any) -> Rows:
-    if isinstance(X, np.ndarray):
-        return Rows(None, None, X.ravel(), np.zeros(X.shape[1]))
     return Rows(X.indptr, X.indices, X.data, _NO_ORIGIN)
 
 
@@ -140,8 +146,7 @@ def _score_blocks(
         X, coef = Rows(X.indptr, needed, X.data, _NO_ORIGIN), coef[:, X.indices]
     width, is_tiny = len(coef), is_dense and n_values * len(coef) < _TINY
     if not is_tiny:
-        columns = _padded(coef.T) if is_dense and width > 1 else np.ascontiguousarray(coef.T, float)
-        bias = np.full(width, intercept, float)
+        multiply = row_multiplier(X, coef, intercept)
 
     def score(start: int, stop: int) -> None:
         size = max(_CACHED // (width + n_derived), 6)
@@ -150,9 +155,8 @@ def _score_blocks(
             scores = np.empty((rows.stop - first, width)) if kept is None else kept[rows]
             if is_tiny:
                 np.add(np.einsum("ij,kj->ik", X[rows], coef), intercept, out=scores)
-            else:
-                multiply_rows(X, first, rows.stop, columns, scores, bias)
-            if np.count_nonzero(np.isfinite(scores[:, 0])) < len(scores):
+            is_finite = not is_tiny and multiply(first, rows.stop, scores)
+            if not is_finite and np.count_nonzero(np.isfinite(scores)) < scores.size:
                 raise ValueError("X has values so large that a row's score overflows. Rescale it.")
             if finish:
                 finish(rows, scores)

@@ -1,8 +1,11 @@
 """Products of a block of rows, from `start` to `stop`, with vectors and thin matrices."""
 
+from typing import Any
+
 import numpy as np
 
 from fastml._kernels.common import simd
+from fastml._kernels.common.simd.vector import Word, emits, shuffle, word
 from fastml._kernels.linear.rows import (
     STREAMED,
     WIDTH,
@@ -14,7 +17,7 @@ from fastml._kernels.linear.rows import (
     row_dot,
     span,
 )
-from fastml._runtime.jit import REORDER, kernel
+from fastml._runtime.jit import REORDER, inline, kernel
 
 
 @kernel
@@ -37,38 +40,46 @@ def multiply_columns(
             out[i] += columns[j, start + i] * factor
 
 
-@kernel
-def multiply_dense(
-    data: np.ndarray,
-    row_step: int,
-    column_step: int,
-    matrix: np.ndarray,
-    bias: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Set `out` to X @ matrix + bias, where X[i, j] is data[i * row_step + j * column_step].
+@word
+def _pair_sums(typing: Any, first: Any, second: Any) -> Word:
+    """Return the sums of adjacent lanes, of one vector and then of the other."""
 
-    The matrix is padded to whole vectors, each of which meets six rows at a time. Unlike the
-    factors of `common/product.py`, each row comes from memory once, so it is fetched ahead.
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        picks = (range(parity, 2 * first.lanes, 2) for parity in (0, 1))
+        return builder.fadd(*(shuffle(builder, a, b, lanes) for lanes in picks))
+
+    return first(first, first), emits(emit)
+
+
+@inline
+def _widened(data: np.ndarray, start: int, n: int) -> Any:
+    return simd.convert(simd.load_first(data, start, n, WIDTH), np.float64)
+
+
+@kernel
+def multiply_dense(data: np.ndarray, vector: np.ndarray, bias: float, out: np.ndarray) -> bool:
+    """Set `out` to X @ vector + bias for a flattened C array. Return whether all of it is finite.
+
+    Four rows share the summing of their lanes, which is most of a short row's work.
     """
-    n_rows, width = out.shape
-    ahead, pace = (12 * row_step + STREAMED, 6) if column_step == 1 else (4 * WIDTH, column_step)
-    for row in range(0, n_rows, 6):
-        p, last = row * row_step, (n_rows - 1) * row_step
-        q, r = min(p + row_step, last), min(p + 2 * row_step, last)
-        s, t = min(p + 3 * row_step, last), min(p + 4 * row_step, last)
-        u = min(p + 5 * row_step, last)
-        for k in range(0, width, simd.LANES):
-            a = b = c = d = e = f = simd.load_first(bias, k, bias.size - k)
-            for j in range(len(matrix)):
-                simd.prefetch(data, p + ahead + j * pace)
-                lanes, at = simd.load(matrix, (j, k)), j * column_step
-                a, b = simd.fma(lanes, data[p + at], a), simd.fma(lanes, data[q + at], b)
-                c, d = simd.fma(lanes, data[r + at], c), simd.fma(lanes, data[s + at], d)
-                e, f = simd.fma(lanes, data[t + at], e), simd.fma(lanes, data[u + at], f)
-            for i in range(row, min(row + 6, n_rows)):
-                simd.store_first(out, (i, k), width - k, a)
-                a, b, c, d, e = b, c, d, e, f
+    depth, last, zeros = vector.size, (out.size - 1) * vector.size, simd.splat(0.0, WIDTH)
+    for row in range(0, out.size, 4):
+        p = row * depth
+        q, r, s = min(p + depth, last), min(p + 2 * depth, last), min(p + 3 * depth, last)
+        a = b = c = d = simd.splat(0.0, WIDTH)
+        for j in range(0, depth, WIDTH):
+            for line in range(4):
+                simd.prefetch(data, s + STREAMED + 4 * j + line * WIDTH)
+            factors = _widened(vector, j, depth - j)
+            a = simd.fma(_widened(data, p + j, depth - j), factors, a)
+            b = simd.fma(_widened(data, q + j, depth - j), factors, b)
+            c = simd.fma(_widened(data, r + j, depth - j), factors, c)
+            d = simd.fma(_widened(data, s + j, depth - j), factors, d)
+        halves = _pair_sums(_pair_sums(a, b), _pair_sums(c, d))
+        sums = _pair_sums(halves, halves) + bias
+        zeros += sums - sums
+        simd.store_first(out, row, min(out.size - row, 4), sums)
+    return simd.reduce_sum(zeros) == 0
 
 
 @kernel
@@ -81,8 +92,9 @@ def add_rows(X: Rows, start: int, stop: int, factors: np.ndarray, total: np.ndar
 @kernel
 def multiply_matrix(
     X: Rows, start: int, stop: int, matrix: np.ndarray, bias: np.ndarray, out: np.ndarray
-) -> None:
-    """Set `out` to X[start:stop] @ matrix + bias, which may be empty. Columns are the lanes."""
+) -> bool:
+    """Set `out` to X[start:stop] @ matrix + bias. Return whether all of it is finite."""
+    zeros = simd.splat(0.0, WIDTH)
     for row in range(start, stop):
         first, last = span(X, row)
         for lane in range(0, matrix.shape[1], WIDTH):
@@ -92,6 +104,8 @@ def multiply_matrix(
                 column, value = entry(X, first, position)
                 sums = simd.fma(simd.load_first(matrix, (column, lane), left, WIDTH), value, sums)
             simd.store_first(out, (row - start, lane), left, sums)
+            zeros += sums - sums
+    return simd.reduce_sum(zeros) == 0
 
 
 @kernel
