@@ -159,16 +159,22 @@ class Centroids(_FitAndPredict):
 class ClassifyOneRow(Benchmark):
     """Predict 200 rows, one a call, by KNeighborsClassifier on 50,000 rows of 6 columns."""
 
-    params = ClassifyTable.params
+    params, n_columns = ClassifyTable.params, 6
 
     def prepare(self, size, library):
-        X, y = data.classes({"small": 600, "large": 50_000}[size], 6)
+        X, y = data.classes({"small": 600, "large": 50_000}[size], self.n_columns)
         model = find(f"{library}.neighbors.KNeighborsClassifier")().fit(X, y)
-        rows, self.truth = data.classes(200, 6, seed=1)
+        rows, self.truth = data.classes(200, self.n_columns, seed=1)
         return lambda: [model.predict(row[None]) for row in rows]
 
     def score(self, predicted):
         return np.mean(np.ravel(predicted) == self.truth)
+
+
+class ClassifyOneWideRow(ClassifyOneRow):
+    """Predict 200 rows, one a call, by KNeighborsClassifier on 50,000 rows of 100 columns."""
+
+    n_columns = 100
 
 
 class Graph(Benchmark):

@@ -15,7 +15,7 @@ cdef enum:
 
 cdef enum Term:  # what a feature's gap contributes
     SQUARE, MAGNITUDE, GREATEST, WHOLE_POWER, POWER
-    STEEP  # a power above 7, whose sums would soon leave float64: distances are not reduced
+    STEEP  # a power whose sums might leave float64, such as any above 7: distances are not reduced
 
 cdef enum Finish:  # how a reduced distance becomes the distance
     ROOT, SAME, HALF, ARC
@@ -35,7 +35,7 @@ cdef inline Norm norm_of(metric, Py_ssize_t n_features) except *:
     cdef double p = metric.p
     norm.n_features, norm.p, norm.finish, norm.periods = n_features, p, metric.finish, NULL
     norm.unit = metric.unit
-    if p > 7:
+    if not metric.is_reduced:
         norm.term = GREATEST if p == INFINITY else STEEP
     elif p == <int>p:
         norm.term = SQUARE if p == 2 else MAGNITUDE if p == 1 else WHOLE_POWER
@@ -107,6 +107,19 @@ cdef inline inlined finish_all(Norm norm, double* reduced, Py_ssize_t n) noexcep
             reduced[i] = finished(&norm, reduced[i])
 
 
+cdef inline inlined add_term(double* total, Term term, double gap, double p) noexcept nogil:
+    if term == SQUARE:
+        total[0] += gap * gap
+    elif term == MAGNITUDE:
+        total[0] += fabs(gap)
+    elif term == GREATEST:
+        total[0] = greater(total[0], fabs(gap))
+    elif term == WHOLE_POWER:
+        total[0] += whole_power(fabs(gap), <int>p)
+    else:
+        add_power(total, fabs(gap), p)
+
+
 cdef inline inlined _sum_terms(
     const Norm* norm, Term term, bint is_box, bint is_periodic, Py_ssize_t d, Py_ssize_t width,
     const double* lanes, const floating* items, Py_ssize_t n_items, double* out,
@@ -130,18 +143,7 @@ cdef inline inlined _sum_terms(
                 if is_periodic:  # coordinates lie less than one and a half periods apart
                     around = period - greater(end - value, value - start)
                     gap = lesser(fabs(gap), greater(greater(around, fabs(gap) - period), 0))
-                if term == SQUARE:
-                    total[lane] += gap * gap
-                elif term == MAGNITUDE:
-                    total[lane] += fabs(gap)
-                elif term == GREATEST:
-                    total[lane] = greater(total[lane], fabs(gap))
-                elif term == WHOLE_POWER:
-                    total[lane] += whole_power(fabs(gap), <int>p)
-                elif term == POWER:
-                    add_power(&total[lane], fabs(gap), p)
-                else:
-                    add_power(&total[lane], fabs(gap) / unit[lane], p)
+                add_term(&total[lane], term, gap / unit[lane] if term == STEEP else gap, p)
         for lane in range(width):
             if term == STEEP:
                 root = 0

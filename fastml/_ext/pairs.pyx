@@ -1,6 +1,7 @@
 """Distances outside a tree: whole blocks, listed pairs, and the choice of the nearest of them."""
 
 from cython cimport floating
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t
 
 from fastml._ext.dispatch cimport cloned
@@ -119,6 +120,27 @@ def sort_runs(const Py_ssize_t[::1] edges, double[::1] distances, Py_ssize_t[::1
     with nogil:
         for i in range(edges.shape[0] - 1):
             heap_sort(&distances[edges[i]], &neighbors[edges[i]], edges[i + 1] - edges[i])
+
+
+def extent(const double[:, ::1] distances):
+    """Return the least and the greatest distance, of rows that are each in rising order."""
+    cdef double least = INFINITY, greatest = 0
+    cdef Py_ssize_t i, last = distances.shape[1] - 1
+    for i in range(distances.shape[0]):
+        least, greatest = min(distances[i, 0], least), max(distances[i, last], greatest)
+    return least, greatest
+
+
+def has_fine_values(const floating[:, ::1] rows, Py_ssize_t step, double bound):
+    """Return whether a value in rows[::step] lies within the bound of zero, and is not zero."""
+    cdef Py_ssize_t j, i = 0
+    cdef bint is_found = False
+    with nogil:
+        while i < rows.shape[0]:
+            for j in range(rows.shape[1]):
+                is_found |= (rows[i, j] != 0) & (fabs(rows[i, j]) < bound)
+            i += step
+    return is_found
 
 
 def drop_own(double[::1] distances, Py_ssize_t[::1] neighbors, Py_ssize_t k):

@@ -178,7 +178,7 @@ def can_shortlist(index, Py_ssize_t k):
     """Return whether a search for the k nearest can be spared most of its exact distances."""
     cdef Py_ssize_t n_points, d
     n_points, d = index.points.shape
-    if index.nodes is not None or index.metric.p != 2 or index.metric.periods is not None:
+    if index.nodes is not None or not index.metric.sums_squares:
         return False
     fewest = (k + SPARE) * min(4 + d // 8, 16)  # each lane gathers its own points, which is slow
     return k <= MOST_INSERTED and fewest <= n_points <= min(MOST_POINTS, 2**21 // d)

@@ -52,7 +52,10 @@ cdef inline inlined shortlist(
     const float* lanes, const float* points, Py_ssize_t n_points, Py_ssize_t d,
     Keys* least, Py_ssize_t size,
 ) noexcept nogil:
-    """Set each lane's least keys, in order. Infinite norms pad the points to whole tiles."""
+    """Set each lane's least keys, in order. Infinite norms pad the points to whole tiles.
+
+    The lanes hold -2 times the queries' features, and then their norms.
+    """
     cdef float[LANES] a, b, c, e
     cdef Keys w, x, y, z, before_w, before_x, before_y, before_z
     cdef float value
@@ -63,7 +66,9 @@ cdef inline inlined shortlist(
             least[i][lane] = INT32_MAX
     while first < n_points:
         for lane in range(LANES):
-            a[lane] = b[lane] = c[lane] = e[lane] = 0
+            value = lanes[d * LANES + lane]
+            a[lane], b[lane] = value + points[d], value + points[step + d]
+            c[lane], e[lane] = value + points[2 * step + d], value + points[3 * step + d]
         for feature in range(d):
             for lane in range(LANES):
                 value = lanes[feature * LANES + lane]
@@ -72,11 +77,8 @@ cdef inline inlined shortlist(
                 c[lane] += value * points[2 * step + feature]
                 e[lane] += value * points[3 * step + feature]
         for lane in range(LANES):
-            value = lanes[d * LANES + lane]
-            w[lane] = _key(value + points[d] - (a[lane] + a[lane]), first)
-            x[lane] = _key(value + points[step + d] - (b[lane] + b[lane]), first + 1)
-            y[lane] = _key(value + points[2 * step + d] - (c[lane] + c[lane]), first + 2)
-            z[lane] = _key(value + points[3 * step + d] - (e[lane] + e[lane]), first + 3)
+            w[lane], x[lane] = _key(a[lane], first), _key(b[lane], first + 1)
+            y[lane], z[lane] = _key(c[lane], first + 2), _key(e[lane], first + 3)
             before_w[lane] = before_x[lane] = before_y[lane] = before_z[lane] = INT32_MIN
         for i in range(size):
             for lane in range(LANES):

@@ -274,7 +274,7 @@ cdef inline void walk_alone(
 cdef inline cloned try_shortlist(
     Search* s, const floating* points, const double* queries, Py_ssize_t n, bint* is_sure
 ) noexcept nogil:
-    """Rank each lane's shortlist, and tell whether all other points are surely farther."""
+    """Rank the lanes' shortlists until all other points are surely farther, if they ever are."""
     cdef Keys[MOST_INSERTED + SPARE + 1] least
     cdef double[LANES] distances
     cdef Entry entry
@@ -288,6 +288,8 @@ cdef inline cloned try_shortlist(
             lanes[feature * LANES + lane] = s.narrow_queries[min(lane, n - 1) * (d + 1) + feature]
     if not is_sure[0]:
         return
+    for i in range(d * LANES):
+        lanes[i] *= -2
     shortlist(lanes, s.narrow_points, s.n_points, d, least, s.k + SPARE + 1)
     for i in range(s.k + SPARE):
         for lane in range(LANES):
@@ -299,10 +301,14 @@ cdef inline cloned try_shortlist(
         measure(&s.norm, False, LANES, s.reaches, s.zeros, 1, distances)
         memcpy(entry.distance, distances, sizeof(distances))
         insert(s.ranked, s.k, &entry)
-    memcpy(distances, s.ranked[s.k - 1].distance, sizeof(distances))
-    for lane in range(n):
-        others.order = least[s.k + SPARE][lane] & -MOST_POINTS
-        is_sure[0] &= distances[lane] < others.value
+        if i + 1 >= s.k:
+            memcpy(distances, s.ranked[s.k - 1].distance, sizeof(distances))
+            is_sure[0] = True
+            for lane in range(n):
+                others.order = least[i + 1][lane] & -MOST_POINTS
+                is_sure[0] &= distances[lane] < others.value
+            if is_sure[0]:
+                return
 
 
 cdef inline cloned begin_nearest(Search* s, const int32_t* slots, Py_ssize_t n) noexcept nogil:

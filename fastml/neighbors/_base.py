@@ -79,7 +79,8 @@ class IndexedEstimator(Estimator):
     _index_: Index
 
     def _check_rows(self, X: Any) -> Any:
-        return check_features(self, X, reset=True, accept_sparse=True)
+        scan = self.metric != "cosine"  # scaling the rows finds any NaN or infinity
+        return check_features(self, X, reset=True, accept_sparse=True, scan=scan)
 
     def _build_index(self, X: Any) -> None:
         metric = Metric(*check_metric(X, self.metric, self.p, self.metric_params, self.boxsize))

@@ -15,6 +15,8 @@ from fastml._algorithms.neighbors import (
     count_within,
     distances_to,
     nearest,
+    scan,
+    screen,
     walk,
     within,
 )
@@ -94,6 +96,15 @@ def test_wide_rows_get_a_tree_if_they_lie_near_a_surface(n_factors, has_tree):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(10_000, n_factors)) @ rng.normal(size=(n_factors, 64))
     assert (build_index(X).nodes is not None) == has_tree
+
+
+@pytest.mark.parametrize("n_queries", [1, 4, 40])
+def test_a_few_queries_walk_the_tree_of_wide_rows(n_queries):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(15_000, 2)) @ rng.normal(size=(2, 200))
+    index = build_index(X)
+    walk_ns, _ = walk.forecast(index, walk.batch_of(index, X[:n_queries], 5), 5)
+    assert not screen.pays(index, n_queries, 5, walk_ns)
 
 
 def test_points_at_every_scale_give_a_shallow_tree():
@@ -180,6 +191,15 @@ def test_cosine_copes_with_rows_of_zeros_and_of_any_length(convert):
     assert_array_equal(distances_to(build_index(X, Metric("cosine")), X), expected)
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("convert", [np.asarray, np.float32, sparse.csr_array])
+def test_cosine_refuses_rows_that_are_not_finite(value, convert):
+    X = np.ones((3000, 11))
+    X[-1, -1] = value
+    with pytest.raises(ValueError, match="NaN or infinity"):
+        NearestNeighbors(metric="cosine").fit(convert(X))
+
+
 @pytest.mark.parametrize("p", [1, 2, np.inf])
 @pytest.mark.parametrize("boxsize", [1.0, np.array([1, np.inf, 0.5])])
 def test_distances_wrap_around_a_periodic_box(p, boxsize):
@@ -235,6 +255,42 @@ def test_wild_rows_have_their_own_neighbours_and_distances(p, convert, tree):
         assert_allclose(distances, np.sort(matrix), rtol=1e-11)
         assert_allclose(distances, np.take_along_axis(matrix, rows, axis=1), rtol=1e-11)
         assert_array_equal(np.sort(rows), np.tile(np.arange(100), (100, 1)))
+
+
+@pytest.mark.parametrize(
+    ("p", "scale"), [(1.5, 1e-250), (2.0, 1e-170), (3.0, 1e-300), (7.0, 1e-50)]
+)
+@pytest.mark.parametrize("n_features", [3, 9])
+@pytest.mark.parametrize(
+    ("convert", "tree"), [(np.asarray, True), (np.asarray, False), (sparse.csr_array, False)]
+)
+def test_tiny_columns_decide_among_rows_that_agree_in_the_others(
+    p, scale, n_features, convert, tree
+):
+    fine = np.random.default_rng(0).normal(size=(240, n_features - 1))
+    groups = np.arange(240) % 3
+    X = convert(np.column_stack([scale * fine, groups]))
+    matrix = np.where(groups == groups[:, None], scale * reference.minkowski(fine, fine, p), 1)
+    distances, rows = reference.k_nearest(matrix, 5)
+    radii = distances[:, 3:].mean(axis=1)
+    index = build_index(X, Metric(p=p), leaf_size=4, tree=tree)
+    for queries, n in (None, 240), (X, 240), (X[:1], 1), (sparse.csr_matrix(X[:9]), 9):
+        for found in (
+            nearest(index, queries, 4, include_self=True),
+            within(index, queries, radii[:n], sort=True, include_self=True),
+        ):
+            assert_array_equal(found.rows.ravel(), rows[:n, :4].ravel())
+            assert_allclose(found.distances.ravel(), distances[:n, :4].ravel(), rtol=1e-11)
+        assert_array_equal(count_within(index, queries, 0), np.ones(n))
+    assert_allclose(within(index, X[:1], 0.5, sort=True).distances, np.sort(matrix[0])[:80])
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_a_radius_may_reach_a_wild_row(convert):
+    X = convert(np.append(np.arange(99.0), 1e200)[:, None])
+    index = build_index(X)
+    assert_array_equal(count_within(index, X[:2], [0.9e200, 1.1e200]), [99, 100])
+    assert_allclose(within(index, X[:1], np.inf, sort=True).distances[-2:], [98, 1e200])
 
 
 @pytest.mark.parametrize(("p", "scale", "offset"), [(50.0, 1, 1.7e9), (2.0, 2.0**-600, [0, 0, 1])])
@@ -315,6 +371,21 @@ def test_a_scan_cut_by_points(p, n_queries):
     X = np.random.default_rng(0).normal(size=(1000, 40))
     found = nearest(build_index(X, Metric(p=p)), -X[:n_queries], 3)
     assert_allclose(found, reference.k_nearest(reference.minkowski(-X[:n_queries], X, p), 3))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("p", [1.0, 2.0, 3.0, 20.0, np.inf])
+@pytest.mark.parametrize(("n_features", "dtype"), [(16, float), (41, np.float32), (103, float)])
+def test_sifting_misses_no_neighbour(shape, p, n_features, dtype):
+    data = SHAPES[shape](np.random.default_rng(0), (2103, n_features)).astype(dtype)
+    index, queries = Index(Metric(p=p), data[3:]), data[: n_features // 32 or 1]
+    assert scan.sifts(index, len(queries), 7)
+    matrix = distances_to(index, queries)
+    expected = reference.k_nearest(matrix, 7)
+    radii = expected[0][:, -1]
+    assert_found(nearest(index, queries, 7), expected)
+    assert_within(within(index, queries, radii, sort=True), matrix, radii)
+    assert_array_equal(count_within(index, queries, radii), (matrix <= radii[:, None]).sum(1))
 
 
 @pytest.mark.parametrize("tree", [True, False])

@@ -1,6 +1,5 @@
 """The index, and the choice of whether it holds a tree."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 from fastml._algorithms.neighbors.metric import EUCLIDEAN, Metric, embed, in_safe_units
 from fastml._algorithms.neighbors.results import empty_nearest
 from fastml._algorithms.neighbors.tree import build_tree
+from fastml._ext.pairs import measure_block
 from fastml._ext.search import Searcher
 from fastml._kernels.common.csr import Csr, csr_parts
 from fastml._kernels.neighbors.sparse import count_columns, fill_columns, place_columns
@@ -19,12 +19,13 @@ _ROWS_PER_FEATURE = 80  # with fewer, scanning is as quick as walking
 _SURE_FEATURES = 10  # up to here, a tree pays on any data
 _CHEAP_FEATURES = 32  # and up to here it costs little to try one
 _SAMPLE_ROWS = 2048
+_GLANCE_ROWS, _GLANCE_PROBES = 256, 5
+_LEAST_CONTRAST = 2.4  # as of rows that span about nine dimensions
 _MODEL_LEAF_SIZE = 8
 _SURE_SHARE, _HOPELESS_SHARE = 0.28, 0.6  # of a model tree, visited by one search
 _NODE_WORK = 6  # a Searcher counts a branch, which is every other node, as twelve points
 _FEWEST_PART_ENTRIES = 1 << 18  # with fewer, threads lose their time to shared cache lines
 _MOST_PART_ENTRIES = 1 << 24
-_UNIT_STEP = 900  # of the exponent of a sum; one that overflowed then keeps all its digits
 
 
 class Index(NamedTuple):
@@ -85,12 +86,15 @@ def _sparse_index(metric: Metric, points: Any) -> Index:
 
 
 def _tree_if_it_pays(metric: Metric, points: np.ndarray, leaf_size: int) -> Index | None:
-    """Judge by how much of the tree a few searches visit; for wide rows, first on a sample."""
+    """Judge by how much of the tree a few searches visit; for wide rows, first on samples."""
     n_rows, n_features = points.shape
     if n_rows <= _ROWS_PER_FEATURE * min(n_features, _CHEAP_FEATURES):
         return None
     is_cheap = n_features <= (_CHEAP_FEATURES if metric.term_cost == 1 else _SURE_FEATURES)
-    if not is_cheap and not _sample_prunes(metric, points[:: max(n_rows // _SAMPLE_ROWS, 4)]):
+    if not is_cheap and not (
+        _contrast(points[:: n_rows // _GLANCE_ROWS].copy()) > _LEAST_CONTRAST
+        and _sample_prunes(metric, points[:: max(n_rows // _SAMPLE_ROWS, 4)])
+    ):
         return None
     index = Index(metric, *build_tree(points, leaf_size))
     return index if n_features <= _SURE_FEATURES or _prunes(index) else None
@@ -106,6 +110,18 @@ def _sample_prunes(metric: Metric, sample: np.ndarray) -> bool:
     return _prunes(Index(metric, *build_tree(sample.copy(), LEAF_SIZE)))
 
 
+def _contrast(points: np.ndarray) -> float:
+    """Return how many times as far a typical point lies as the nearest. Pruning lives on that."""
+    step = len(points) // _GLANCE_PROBES
+    probes = points[step // 2 :: step].astype(np.float64)
+    squares = np.empty((len(probes), len(points)))
+    measure_block(EUCLIDEAN, probes, points, squares)
+    squares.sort()
+    pairs = squares[:, [1, len(points) // 2]].tolist()
+    ratios = sorted(far / near if 0 < near < np.inf else np.inf for near, far in pairs)
+    return ratios[len(ratios) // 2] ** 0.5
+
+
 def _prunes(index: Index) -> bool:
     """Return whether a typical search does less than half of the work of a scan."""
     return _typical_work(index, k=3) < len(index.points) / 2
@@ -117,25 +133,6 @@ def _typical_work(index: Index, k: int) -> int:
     searcher, slot = Searcher(index, checkpoint, k=k, packet=1), np.zeros(1, np.int32)
     queries = index.points[[n_rows // 4, n_rows // 2, 3 * n_rows // 4]].astype(np.float64)
     return sorted(searcher.nearest(query[None], slot, *found) for query in queries)[1]
-
-
-def in_larger_unit(index: Index) -> Index | None:
-    """Return an index that measures embedded rows whose sums of powers overflow in this one.
-
-    Return None if only distances that float64 cannot hold come out as infinite.
-    """
-    metric = index.metric
-    if metric.name != "minkowski" or not metric.is_reduced:
-        return None
-    if math.log2(metric.unit) + 1024 / metric.p >= 1024:
-        return None
-    ratio = np.float64(2.0 ** int(_UNIT_STEP / max(metric.p, 1)))
-    periods = None if metric.periods is None else metric.periods / ratio
-    metric = Metric(p=metric.p, periods=periods, unit=metric.unit * ratio)
-    if index.columns is not None:
-        return _sparse_index(metric, index.points / ratio)
-    boxes = None if index.boxes is None else index.boxes / ratio
-    return index._replace(metric=metric, points=index.points / ratio, boxes=boxes)
 
 
 def in_row_order(index: Index) -> Any:

@@ -18,6 +18,7 @@ NAMES = tuple(_FINISHES)
 _SAFE_EXPONENT = 400  # of a term; the rest of float64's range is left for the spread of the gaps
 _SQUARED_EXPONENT = 450  # of a gap whose square still leaves some room
 _PLAIN_EXPONENT = 50  # of values that need no rescaling under any power
+_SLOW_COST = 20
 _SAMPLE_SIZE = 16
 _SAMPLE_VALUES = 1 << 14
 
@@ -48,9 +49,14 @@ class Metric(NamedTuple):
         return self.p <= 7
 
     @property
+    def sums_squares(self) -> bool:
+        """Whether reduced distances are plain sums of squares, which products can screen."""
+        return self.p == 2 and self.periods is None and self.is_reduced
+
+    @property
     def term_cost(self) -> int:
         """About how many times as long as a square each of its terms takes."""
-        return 1 if self.p in (1, 2, 3, 4, 5, 6, 7, np.inf) else 20
+        return 1 if self.p in (1, 2, 3, 4, 5, 6, 7, np.inf) else _SLOW_COST
 
     @property
     def slow_power(self) -> float | None:
@@ -60,6 +66,22 @@ class Metric(NamedTuple):
     def embedded_width(self, n_features: int) -> int:
         """Return how many columns `embed` gives."""
         return n_features + (self.name in ("cosine", "haversine"))
+
+
+class Unreduced(Metric):
+    """A Minkowski metric that is measured as steep ones are: slowly, but at any scale."""
+
+    @property
+    def is_reduced(self) -> bool:
+        return False
+
+    @property
+    def term_cost(self) -> int:
+        return _SLOW_COST
+
+    @property
+    def slow_power(self) -> float:
+        return self.p
 
 
 EUCLIDEAN = Metric()
@@ -164,17 +186,16 @@ def _on_sphere(X: np.ndarray) -> np.ndarray:
 
 def _directions(X: np.ndarray) -> np.ndarray:
     """Return unit rows. Rows of zeros point along a last column, at right angles to all others."""
-    directions, is_zero = unit_rows(X, n_spare=1)
-    directions[:, -1] = is_zero
-    return directions
+    return unit_rows(X, appends_mask=True)[0]
 
 
 def _sparse_directions(X: Any) -> Any:
     """Return `_directions` of a CSR matrix."""
     unit, is_zero = unit_rows(X.astype(np.float64, copy=False))
-    values, indices, indptr = unit.data, unit.indices, unit.indptr
+    unit.resize(X.shape[0], X.shape[1] + 1)
     if is_zero.any():
-        ends = indptr[1:][is_zero]
-        values, indices = np.insert(values, ends, 1), np.insert(indices, ends, X.shape[1])
-        indptr = (indptr + np.append(0, is_zero.cumsum())).astype(indices.dtype)
-    return sparse.csr_array((values, indices, indptr), (X.shape[0], X.shape[1] + 1))
+        ends = unit.indptr[1:][is_zero]
+        unit.data = np.insert(unit.data, ends, 1)
+        unit.indices = np.insert(unit.indices, ends, X.shape[1])
+        unit.indptr = (unit.indptr + np.append(0, is_zero.cumsum())).astype(unit.indices.dtype)
+    return unit

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.neighbors import scan, screen, walk
-from fastml._algorithms.neighbors.index import Index, in_larger_unit, in_row_order
+from fastml._algorithms.neighbors import extremes, scan, screen, walk
+from fastml._algorithms.neighbors.index import Index, in_row_order
 from fastml._algorithms.neighbors.metric import embed
 from fastml._algorithms.neighbors.results import (
     Allow,
@@ -27,7 +27,6 @@ from fastml._ext import pairs
 from fastml._runtime.memory import require_memory
 
 T = TypeVar("T")
-_FEW_QUERIES = 4  # these would leave most lanes of a packet idle
 _SMALL_SCAN = 1 << 15  # values
 _MEASURED_ONCE = 48  # squares in a distance; with fewer, measuring again beats keeping it
 _BATCH_ENTRIES = 1 << 21
@@ -56,20 +55,20 @@ def nearest(
 
 
 def _nearest(index: Index, queries: Any, k: int, eps: float) -> Nearest:
-    """Search, and then in a larger unit for any neighbours that were too far to measure."""
-    distances, rows = found = _nearest_in_range(index, queries, k, eps)
-    is_far = np.isinf(distances[:, -1])
-    if np.count_nonzero(is_far) and (coarse := in_larger_unit(index)) is not None:
-        far = (in_row_order(index) if queries is None else queries)[is_far]
-        again = _nearest(coarse, far * np.float64(index.metric.unit / coarse.metric.unit), k, eps)
-        is_lost = np.isinf(distances)
-        distances[is_lost], rows[is_lost] = (part[is_lost[is_far]] for part in again)
+    """Search, and then again for any queries whose neighbours were too far or near to measure."""
+    found = _nearest_in_range(index, queries, k, eps)
+    if (lost := extremes.mismeasured(index, queries, found)) is not None:
+        again = (in_row_order(index) if queries is None else queries)[lost]
+        index = extremes.unreduced(index)
+        found.distances[lost], found.rows[lost] = _nearest_in_range(index, again, k, eps)
     return found
 
 
 def _nearest_in_range(index: Index, queries: Any, k: int, eps: float) -> Nearest:
-    if _must_scan(index, queries):
+    if _must_scan(index, queries, k):
         return scan.scan_nearest(index, index.points if queries is None else queries, k)
+    if queries is not None and walk.is_brief(index, len(queries), k):
+        return walk.walk_briefly(index, queries, k, eps)
     batch = walk.batch_of(index, queries, k)
     item_ns, _ = walk.forecast(index, batch, k, eps)
     if screen.pays(index, len(batch.slots), k, item_ns):
@@ -91,9 +90,11 @@ def within(
 
     They are in no promised order, unless `sort`. `include_self` is as in `nearest`.
     """
-    found = _by_radius(
-        index, queries, radius, scan.scan_within, screen.screen_within, _list_within, allow
-    )
+    queries = _embedded(index, queries)
+    methods = scan.scan_within, screen.screen_within, _list_within
+    found = _by_radius(index, queries, radius, *methods, allow)
+    if extremes.mismeasured(index, queries, found) is not None:
+        found = _by_radius(extremes.unreduced(index), queries, radius, *methods, allow)
     if queries is None and not include_self:
         found = kept(found, found.rows != owners(found.edges))
     if sort:
@@ -113,6 +114,7 @@ def _list_within(
 
 def count_within(index: Index, queries: Any, radius: Any) -> np.ndarray:
     """Return how many rows are at most `radius` from each query. A row counts itself."""
+    queries = _embedded(index, queries)
     return _by_radius(
         index, queries, radius, scan.scan_counts, screen.screen_counts, walk.walk_counts
     )
@@ -147,9 +149,9 @@ def _by_radius(
     by_walk: Callable[..., T],
     *options: Any,
 ) -> T:
-    queries = _embedded(index, queries)
     rows = index.points if queries is None else queries
     radii = np.full(rows.shape[0], radius, np.float64)
+    index = extremes.for_radii(index, queries, radii)
     if _must_scan(index, queries):
         return by_scan(index, rows, radii, *options)
     batch = walk.batch_of(index, queries)
@@ -184,7 +186,7 @@ def _embedded(index: Index, queries: Any) -> Any:
     return embed(index.metric, queries)
 
 
-def _must_scan(index: Index, queries: Any) -> bool:
+def _must_scan(index: Index, queries: Any, k: int = 0) -> bool:
     """Return whether packets of queries cannot serve, or would be wasteful."""
     if index.columns is not None or index.metric.name == "precomputed":
         return True
@@ -192,4 +194,5 @@ def _must_scan(index: Index, queries: Any) -> bool:
         return True
     if index.rows is not None or index.points.size < _SMALL_SCAN:
         return False
-    return queries is not None and len(queries) < _FEW_QUERIES  # threads share a scan's points
+    n_queries = len(index.points if queries is None else queries)
+    return n_queries < scan.FEW_QUERIES or scan.sifts(index, n_queries, k)  # threads share points

@@ -19,7 +19,7 @@ from fastml._algorithms.neighbors.results import (
     require_room,
     sort_runs,
 )
-from fastml._ext import pairs
+from fastml._ext import pairs, sift
 from fastml._ext.search import PACKET, reduced_radii
 from fastml._kernels.common.csr import csr_parts
 from fastml._kernels.neighbors.sparse import measure_sparse
@@ -27,10 +27,32 @@ from fastml._runtime.pool import run_blocks
 
 T = TypeVar("T")
 _BLOCK_ENTRIES = 1 << 16  # stays in the cache between measuring and choosing
+FEW_QUERIES = 4  # fewer would leave most lanes of a packet idle
+_ROWS_PER_SIFTED = 40  # for each neighbour wanted; with fewer, too many pass the sieve
+_SIFT_NS = 0.12  # for each feature
 
 
-def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]) -> list[T]:
-    """Return `use(some queries, their reduced distances from index.points)` for all of them."""
+def sifts(index: Index, n_queries: int, k: int) -> bool:
+    """Return whether dense points are best sifted for each query on its own."""
+    metric, (n_points, n_features) = index.metric, index.points.shape
+    if metric.periods is not None or n_points < _ROWS_PER_SIFTED * k:
+        return False
+    if metric.term_cost > 1:  # a sieve of greatest gaps spares most of the slow powers
+        return not metric.is_reduced and n_features >= sift.FEWEST_FEATURES
+    return n_queries < FEW_QUERIES and n_features >= 2 * sift.FEWEST_FEATURES * n_queries
+
+
+def map_blocks(
+    index: Index,
+    queries: Any,
+    use: Callable[[slice, np.ndarray], T],
+    k: int = 0,
+    limits: np.ndarray | None = None,
+) -> list[T]:
+    """Return `use(some queries, their reduced distances from index.points)` for all of them.
+
+    Given k, or a limit for each query, the distances beyond those may be infinite.
+    """
     n_points, n_features = index.points.shape
     if index.metric.name == "precomputed":
         pair_ns, height = 1.0, 1
@@ -43,12 +65,15 @@ def map_blocks(index: Index, queries: Any, use: Callable[[slice, np.ndarray], T]
 
         def measure(part: slice) -> np.ndarray:
             some = queries[part].toarray() if sparse.issparse(queries) else queries[part]
-            return _measure_dense(index, some.astype(np.float64, copy=False))
+            some = some.astype(np.float64, copy=False)
+            if (k or limits is not None) and sifts(index, len(some), k):
+                return _sift_dense(index, some, k, None if limits is None else limits[part])
+            return _measure_dense(index, some)
 
     else:
         p, power = index.metric.p, index.metric.slow_power
         row_sizes = index.points.nnz / n_points, queries.nnz / queries.shape[0]
-        pair_ns, height = 3 + (0.2 if p in (1, 2) else 10) * max(row_sizes), 1
+        pair_ns, height = 3 + (0.2 if power is None and p < np.inf else 10) * max(row_sizes), 1
         sides = csr_parts(queries), index.metric.name == "cosine"
         stored = csr_parts(index.points), index.norms, csr_parts(index.columns), p, power
 
@@ -85,6 +110,19 @@ def _measure_dense(index: Index, queries: np.ndarray) -> np.ndarray:
     return block
 
 
+def _sift_dense(index: Index, queries: np.ndarray, k: int, limits: np.ndarray | None) -> np.ndarray:
+    points = index.points
+    block = np.full((len(queries), len(points)), np.inf)
+
+    def task(start: int, stop: int) -> None:
+        for i, query in enumerate(queries):
+            limit = np.inf if limits is None else limits.item(i)
+            sift.sift(index.metric, query, points[start:stop], limit, k, block[i, start:stop])
+
+    run_blocks(task, len(points), len(queries) * points.shape[1] * _SIFT_NS)
+    return block
+
+
 def finished(index: Index, reduced: np.ndarray) -> np.ndarray:
     """Turn contiguous reduced distances into distances, in place."""
     if index.metric.name != "precomputed":  # those may be the user's own array
@@ -115,6 +153,7 @@ def scan_nearest(index: Index, queries: Any, k: int) -> Nearest:
             index,
             queries,
             lambda part, block: pairs.offer_block(block, index.rows, distances[part], rows[part]),
+            k,
         )
     return from_heaps(index, heaps)
 
@@ -128,7 +167,7 @@ def scan_counts(index: Index, queries: Any, radii: np.ndarray) -> np.ndarray:
     def count(part: slice, block: np.ndarray) -> np.ndarray:
         return np.count_nonzero(block <= limits[part], axis=1)
 
-    return np.concatenate(map_blocks(index, queries, count))
+    return np.concatenate(map_blocks(index, queries, count, limits=limits))
 
 
 def scan_within(
@@ -153,7 +192,7 @@ def scan_within(
             np.bincount(owner, minlength=len(block)),
         )
 
-    parts = map_blocks(index, queries, collect)
+    parts = map_blocks(index, queries, collect, limits=limits)
     distances, rows, counts = map(np.concatenate, zip(*parts, strict=True))
     return Within(distances, rows, edges_of(counts))
 

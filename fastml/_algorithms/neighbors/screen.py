@@ -41,7 +41,7 @@ class Unselective(Exception):
 def pays(index: Index, n_queries: int, k: int, walk_ns: float, n_within: float = 0) -> bool:
     """Return whether screening should beat a walk that takes `walk_ns` for each query."""
     n_points, n_features = index.points.shape
-    if index.metric.p != 2 or index.metric.periods is not None:
+    if not index.metric.sums_squares:
         return False
     if n_features > byte_tile.MOST_FEATURES or n_queries * walk_ns < _WORTH_NS:
         return False

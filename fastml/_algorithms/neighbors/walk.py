@@ -24,6 +24,7 @@ _LONGEST_LISTS = 1 << 14  # of neighbours; a packet's lists of more would outgro
 _FEWEST_PROBED = 4  # packets; trying one of fewer would cost more than it could save
 _FEWEST_PROBED_POINTS = 30_000  # the same, for all that a search is guessed to measure
 _MOST_PROBES = 8
+_BRIEF_TERMS = 1 << 20
 _MOST_UNCOUNTED = 1 << 15  # points; a lone query is given room for them all
 
 
@@ -76,7 +77,9 @@ def forecast(
     work = min(len(index.points), (100 + 10 * k) * 2.0 ** min(n_features, 64))
     if index.rows is None:
         work = len(index.points) / (3 if batch.shortlists else 1)
-    elif n_packets >= _FEWEST_PROBED and (k == 0 or n_packets * work >= _FEWEST_PROBED_POINTS):
+    elif n_packets < _FEWEST_PROBED:  # trust the tree: so few could not repay a screen
+        work = min(work, len(index.points) / 8)
+    elif k == 0 or n_packets * work >= _FEWEST_PROBED_POINTS:
         n_probes = min(n_packets // 32 + 1, _MOST_PROBES)
         middles = (2 * np.arange(n_probes) + 1) * n_packets // (2 * n_probes)
         picks = (packet * middles[:, None] + np.arange(packet)).ravel()
@@ -100,6 +103,23 @@ def walk_nearest(index: Index, batch: Batch, k: int, eps: float, item_ns: float)
         lambda: Searcher(index, checkpoint, k, eps, batch.packet, batch.shortlists)
     )
     _share(batch, item_ns, lambda queries, slots: searcher().nearest(queries, slots, *found))
+    return found
+
+
+def is_brief(index: Index, n_queries: int, k: int) -> bool:
+    """Return whether to plan a search for the nearest would cost more than it could save."""
+    if index.rows is not None:
+        return n_queries == 1
+    return n_queries * (index.points.size * index.metric.term_cost + 256 * k) <= _BRIEF_TERMS
+
+
+def walk_briefly(index: Index, queries: np.ndarray, k: int, eps: float) -> Nearest:
+    """Return each query's k nearest rows, in one call on this thread."""
+    n_queries = len(queries)
+    packet = 1 if n_queries == 1 else PACKET
+    found, shortlists = empty_nearest(n_queries, k), n_queries > PACKET and can_shortlist(index, k)
+    searcher = Searcher(index, checkpoint, k, eps, packet, shortlists)
+    searcher.nearest(queries.astype(np.float64, copy=False), _in_order(queries), *found)
     return found
 
 
