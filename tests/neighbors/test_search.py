@@ -285,6 +285,13 @@ def test_tiny_columns_decide_among_rows_that_agree_in_the_others(
     assert_allclose(within(index, X[:1], 0.5, sort=True).distances, np.sort(matrix[0])[:80])
 
 
+def test_a_query_of_zeros_tells_tiny_values_apart():
+    X = np.column_stack([1e-200 * np.arange(90.0, 0, -1), np.arange(90) % 3])
+    distances, rows = nearest(build_index(X), np.array([[0.0, 2]]), 2)
+    assert_array_equal(rows, [[89, 86]])
+    assert_allclose(distances, [[1e-200, 4e-200]])
+
+
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
 def test_a_radius_may_reach_a_wild_row(convert):
     X = convert(np.append(np.arange(99.0), 1e200)[:, None])
@@ -375,7 +382,7 @@ def test_a_scan_cut_by_points(p, n_queries):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("p", [1.0, 2.0, 3.0, 20.0, np.inf])
-@pytest.mark.parametrize(("n_features", "dtype"), [(16, float), (41, np.float32), (103, float)])
+@pytest.mark.parametrize(("n_features", "dtype"), [(32, float), (41, np.float32), (103, float)])
 def test_sifting_misses_no_neighbour(shape, p, n_features, dtype):
     data = SHAPES[shape](np.random.default_rng(0), (2103, n_features)).astype(dtype)
     index, queries = Index(Metric(p=p), data[3:]), data[: n_features // 32 or 1]

@@ -28,7 +28,7 @@ def for_radii(index: Index, queries: Any, radii: np.ndarray) -> Index:
     """Return the index that can tell which rows lie within these radii of embedded queries."""
     if (safe := _safe_range(index.metric)) is None:
         return index
-    least, greatest = extent(radii[:, None])
+    least, greatest = (radii.item(),) * 2 if radii.size == 1 else extent(radii[:, None])
     is_vast = greatest > safe[1] and (radii[radii > safe[1]] < np.inf).any()
     if is_vast or (least <= safe[0] and _has_fine_values(index, queries)):
         return unreduced(index)
@@ -71,8 +71,12 @@ def _has_fine_values(index: Index, queries: Any) -> bool:
     points, bound = _values(index.points), 2.0 ** (_DIGITS - _SAFE_EXPONENT / index.metric.p)
     if queries is None:
         return has_fine_values(points, 1, bound)
+    if has_fine_values(_values(queries), 1, bound):
+        return True
+    if type(queries) is np.ndarray and np.count_nonzero(queries) == queries.size:
+        return False  # only a zero can lie so near a fine value
     step = len(points) // max(_SAMPLE_VALUES // points.shape[1], 4) + 1
-    return has_fine_values(points, step, bound) or has_fine_values(_values(queries), 1, bound)
+    return has_fine_values(points, step, bound)
 
 
 def _values(rows: Any) -> np.ndarray:

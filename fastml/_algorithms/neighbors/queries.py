@@ -180,7 +180,8 @@ def _embedded(index: Index, queries: Any) -> Any:
     if queries is None:
         return None
     if index.columns is not None:
-        return embed(index.metric, sparse.csr_array(queries, dtype=np.float64))
+        is_ready = getattr(queries, "format", None) == "csr" and queries.dtype == np.float64
+        return embed(index.metric, queries if is_ready else sparse.csr_array(queries, dtype=float))
     if index.metric.periods is not None and sparse.issparse(queries):
         raise ValueError("boxsize needs dense rows. Convert X with X.toarray().")
     return embed(index.metric, queries)

@@ -29,6 +29,7 @@ T = TypeVar("T")
 _BLOCK_ENTRIES = 1 << 16  # stays in the cache between measuring and choosing
 FEW_QUERIES = 4  # fewer would leave most lanes of a packet idle
 _ROWS_PER_SIFTED = 40  # for each neighbour wanted; with fewer, too many pass the sieve
+_FEWEST_SPARED = 1 << 15  # values, beyond the twelve in each row that a sieve's own steps cost
 _SIFT_NS = 0.12  # for each feature
 
 
@@ -39,7 +40,7 @@ def sifts(index: Index, n_queries: int, k: int) -> bool:
         return False
     if metric.term_cost > 1:  # a sieve of greatest gaps spares most of the slow powers
         return not metric.is_reduced and n_features >= sift.FEWEST_FEATURES
-    return n_queries < FEW_QUERIES and n_features >= 2 * sift.FEWEST_FEATURES * n_queries
+    return n_queries < FEW_QUERIES and n_points * (n_features - 12 * n_queries) >= _FEWEST_SPARED
 
 
 def map_blocks(
@@ -84,6 +85,9 @@ def map_blocks(
 
     width = n_points if index.columns is not None else max(n_points, n_features)
     height = max(_BLOCK_ENTRIES // width, min(height, 64 * _BLOCK_ENTRIES // width), 1)
+
+    if queries.shape[0] == 1:
+        return [use(slice(0, 1), measure(slice(0, 1)))]
 
     def task(start: int, stop: int) -> list[T]:
         parts = (slice(first, min(first + height, stop)) for first in range(start, stop, height))

@@ -145,9 +145,12 @@ def walk_within(
     index: Index, batch: Batch, radii: np.ndarray, item_ns: float, allow: Allow = require_room
 ) -> Within:
     """Return the rows within each query's radius. Counting first sizes the answer exactly."""
-    is_lone = len(radii) == 1 and len(index.points) <= _MOST_UNCOUNTED
-    counts = [len(index.points)] if is_lone else walk_counts(index, batch, radii, item_ns, allow)
-    edges = edges_of(np.asarray(counts))
+    if len(radii) == 1 and len(index.points) <= _MOST_UNCOUNTED:
+        edges, size = np.zeros(2, np.intp), len(index.points)
+        room = np.empty(size), np.empty(size, np.intp)
+        Searcher(index, checkpoint, packet=1).within(*batch.part(0, 1), radii, edges[1:], *room)
+        return Within(room[0][: edges[1]].copy(), room[1][: edges[1]].copy(), edges)
+    edges = edges_of(walk_counts(index, batch, radii, item_ns, allow))
     places, distances, rows = edges[:-1].copy(), np.empty(edges[-1]), np.empty(edges[-1], np.intp)
     searcher = per_thread(lambda: Searcher(index, checkpoint, packet=batch.packet))
     _share(
@@ -155,9 +158,6 @@ def walk_within(
         item_ns + 8 * len(rows) / len(radii),
         lambda queries, slots: searcher().within(queries, slots, radii, places, distances, rows),
     )
-    if is_lone:
-        edges[1] = n_found = places[0]
-        distances, rows = distances[:n_found].copy(), rows[:n_found].copy()
     return Within(distances, rows, edges)
 
 
