@@ -79,7 +79,7 @@ _VARIANTS: dict[str, list[dict[str, Any]]] = {
     "KMeans": [{"n_clusters": 70}, {"metric": "cosine"}],
     "KernelRidge": [{"kernel": "rbf"}, {"kernel": "chi2"}],
     "LabelPropagation": [{"kernel": "knn"}],
-    "LinearSVC": [{"loss": "hinge"}, {"penalty": "l1"}],
+    "LinearSVC": [{"loss": "hinge", "max_iter": 40, "tol": 1e-12}, {"penalty": "l1"}],
     "LogisticRegression": [{"l1_ratio": 1}],
     "NearestNeighbors": [{"metric": "cosine"}, {"metric": "manhattan"}],
     "SpectralClustering": [
