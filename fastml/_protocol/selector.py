@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.feature_selection import SelectorMixin
 
 from fastml._protocol.estimator import Estimator, fitted
@@ -20,12 +21,26 @@ class Selector(SelectorMixin, Estimator):
     def transform(self, X: Any) -> Any:
         """Return the selected columns of X."""
         is_sparse = sparse.issparse(X)
-        if (is_sparse or type(X) is np.ndarray) and X.dtype in FLOATS and self.support_.any():
+        is_array = is_sparse or type(X) is np.ndarray
+        if (X.dtype in FLOATS if is_array else self._becomes_floats(X)) and self.support_.any():
             X = check_features(self, X, reset=False, order=None, accept_sparse=True, sort=False)
-            return X[:, np.flatnonzero(self.support_)]
+            return self._take(X, np.flatnonzero(self.support_))
         if is_sparse:
             check_sparse_structure(X, "X")
         return super().transform(X)
+
+    def _becomes_floats(self, X: Any) -> bool:
+        """Return whether X is a pandas frame that is to be returned as an array of floats."""
+        output = vars(self).get("_sklearn_output_config", {}).get("transform")
+        if not hasattr(X, "iloc") or X.ndim != 2:
+            return False
+        dtypes = set(X.dtypes.tolist())
+        is_plain = all(isinstance(t, np.dtype) and t.kind in "iuf" for t in dtypes)
+        is_array = (output or get_config()["transform_output"]) == "default"
+        return is_array and is_plain and bool(dtypes) and np.result_type(*dtypes) in FLOATS
+
+    def _take(self, X: Any, columns: np.ndarray) -> Any:
+        return X[:, columns]
 
     @fitted
     def _get_support_mask(self) -> Any:

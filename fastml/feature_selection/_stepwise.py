@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastml._algorithms.linear.design import Design
 from fastml._algorithms.linear.stepwise import Search, select_stepwise
 from fastml._protocol.cross_validation import SPLITTER, fold_weights
 from fastml._protocol.ecosystem import Tags
@@ -109,6 +110,12 @@ class StepwiseSelector(Selector):
             self.support_, steps, scores = select_stepwise(X, y, weights, search, advance)
         self.steps_, self.scores_ = np.array(steps, np.intp), np.array(scores)
         return self
+
+    def _take(self, X: Any, columns: np.ndarray) -> Any:
+        if isinstance(X, np.ndarray):
+            return X[:, columns]
+        indptr, indices, data, _ = Design(X).take(columns).rows
+        return type(X)((data, indices, indptr), (X.shape[0], len(columns)), copy=True)
 
     def _check_state(self) -> None:
         require_array("support_", self.support_, np.bool_, self.n_features_in_)

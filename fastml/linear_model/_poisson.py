@@ -3,10 +3,9 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import xlogy
 
 from fastml._algorithms.linear.fits import Settings
-from fastml._algorithms.linear.poisson import fit_poisson
+from fastml._algorithms.linear.poisson import deviance, fit_poisson
 from fastml._protocol.ecosystem import Tags
 from fastml._protocol.estimator import fitted, fitting
 from fastml._protocol.parameters import BOOLEAN, POSITIVE, VERBOSE, integer, one_of, real
@@ -100,8 +99,7 @@ class PoissonRegressor(LinearRegressor):
         y, weights = check_targets(y, len(predicted)), check_weights(sample_weight, len(predicted))
         _check_counts(y, weights)
         left, total = (
-            np.average(xlogy(y, y) - xlogy(y, mean) - y + mean, weights=weights)
-            for mean in (predicted, np.average(y, weights=weights))
+            deviance(y, mean, weights) for mean in (predicted, np.average(y, weights=weights))
         )
         return float(1 - left / total) if total > 0 else float(left <= 0)
 

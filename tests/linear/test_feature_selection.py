@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.feature_selection import SelectKBest
+from scipy import sparse
+from sklearn.feature_selection import SelectKBest, SelectorMixin
 from sklearn.model_selection import cross_val_score
 
 from fastml.feature_selection import StepwiseSelector, signal_to_noise
@@ -128,3 +129,22 @@ def test_a_column_that_nearly_is_y_does_not_hide_the_others(direction, criterion
     assert found.support_[[1, 2, 4]].all()
     assert found.steps_.tolist() == mild.steps_.tolist()
     assert np.allclose(found.scores_[1:], mild.scores_[1:], rtol=1e-4)
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+@pytest.mark.parametrize("dtypes", ["ddd", "fff", "fld", "lll", "fbf"])
+def test_a_frame_is_transformed_as_scikit_learn_would(dtypes, output):
+    X = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (40, 3)), columns=list("abc"))
+    X = X.astype(dict(zip("abc", dtypes, strict=True)))
+    model = StepwiseSelector(max_features=2).set_output(transform=output).fit(X, X["a"] + X["c"])
+    found, expected = model.transform(X), SelectorMixin.transform(model, X)
+    assert type(found) is type(expected)
+    assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csr_matrix])
+def test_sparse_columns_keep_their_class_and_dtype(form):
+    X = np.random.default_rng(0).poisson(0.5, (40, 5)).astype(np.float32)
+    found = StepwiseSelector(max_features=2).fit(X, X[:, 1] + X[:, 4]).transform(form(X))
+    assert type(found) is form
+    assert_array_equal(found.toarray(), X[:, [1, 4]], strict=True)

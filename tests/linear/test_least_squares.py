@@ -240,3 +240,17 @@ def test_leaving_out_rows_is_not_upset_by_large_columns(form, n_columns, scale):
         return np.column_stack([model.predict(X), model.cv_results_**0.5])
 
     assert_allclose(outcome(scale), outcome(300), atol=1e-3)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_text_gets_the_shortest_fit_though_some_rows_contradict_others(fit_intercept):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(rng.lognormal(1.5, 1, (420, 1)) / np.arange(1, 1501)).astype(float)
+    X[:20], X[20] = X[30:50], 0
+    Y, weights = rng.normal(size=(420, 2)), rng.integers(0, 4, 420)
+    found, expected = (
+        LinearRegression(fit_intercept=fit_intercept, tol=1e-9).fit(rows, Y, weights)
+        for rows in (sparse.csr_array(X), X)
+    )
+    assert_allclose(found.coef_, expected.coef_, atol=1e-5)
+    assert_allclose(found.intercept_, expected.intercept_, atol=1e-5)

@@ -213,6 +213,18 @@ def test_interior_points_and_multipliers_agree(monkeypatch, form, kind, fit_inte
     assert_allclose(inside.coef_, outside.fit(X, y, weights).coef_, atol=1e-4)
 
 
+@pytest.mark.parametrize("epsilon", [0, 0.05])
+def test_momentum_cuts_the_sweeps_when_most_duals_are_free(monkeypatch, epsilon):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.poisson(2 / np.arange(1, 1001) ** 0.8, (1500, 1000)) / 3)
+    y = X @ rng.normal(size=1000) / 3 + 0.3 * rng.normal(size=1500)
+    fast, slow = (LinearSVR(epsilon=epsilon, random_state=0, max_iter=9000) for _ in range(2))
+    fast.fit(X, y)
+    monkeypatch.setattr(solvers, "_PLAIN_SWEEPS", np.inf)
+    assert fast.n_iter_ < slow.fit(X, y).n_iter_ / 2
+    assert_allclose(fast.predict(X), slow.predict(X), atol=0.01)
+
+
 def test_wide_fits_are_not_stalled_by_two_columns_like_years():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 3000)) * (rng.random((400, 3000)) < 0.01)

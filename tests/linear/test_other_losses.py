@@ -81,7 +81,7 @@ def test_quantile_regression_is_the_optimum_of_the_primal_program(
 def test_quantile_regression_on_some_rows_and_columns_is_optimal_for_all(
     monkeypatch, form, shape, quantile, alpha, few_rows
 ):
-    monkeypatch.setattr(programs, "_FEW_INLIERS", few_rows)
+    monkeypatch.setattr(programs, "_FEW_ROWS", few_rows)
     X, y, weights = table(*shape)
     y[::2] = y[::2].round()
 
@@ -98,7 +98,7 @@ def test_groups_are_split_and_columns_join_until_a_poor_start_leaves_no_trace(mo
     X, y, _ = table(1000)
     expected = lm.QuantileRegressor(alpha=0).fit(X, y).coef_
     start = np.arange(1000) % 2, np.zeros(7, bool)
-    monkeypatch.setattr(programs, "_FEW_INLIERS", 0)
+    monkeypatch.setattr(programs, "_FEW_ROWS", 0)
     monkeypatch.setattr(programs, "_quantile_start", lambda *_: start)
     assert_allclose(lm.QuantileRegressor(alpha=0).fit(X, y).coef_, expected, atol=1e-9)
 

@@ -57,8 +57,8 @@ def minimax_program(table):
 
 
 def our_ranker(table):
-    ranker = find("fastml.linear_model.PairwiseRanker")()
     data = table.X, table.y, None, np.arange(len(table.y)) // 10
+    ranker = find("fastml.linear_model.PairwiseRanker")().fit(*data)
     return {name: partial(getattr(ranker, name), *data) for name in ("fit", "score")}
 
 

@@ -90,7 +90,7 @@ def minimise_inside(
         low, high = np.array([[0], [low]]), np.array([[high], [0]])
         edges = targets + np.array([[-loss.epsilon], [loss.epsilon]])
     coef, n_steps, share = np.zeros(len(l2)), 0, max(tol, 1e-12) / 10
-    value = objective.evaluate(coef).value
+    value = duality_gap(objective, coef, 0.0, 0 * weights)[1]
     if not value:
         return coef, min(max_iter, 1), True
     path = central_path(objective, l2, low, high, edges)

@@ -21,6 +21,7 @@ from fastml._algorithms.linear.normal import normal_of
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.quadratic import GramDescent
 from fastml._algorithms.linear.working_set import minimise_sparse
+from fastml._kernels.linear.coordinate import lasso_gaps
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_tasks
 
@@ -41,16 +42,10 @@ class Path(NamedTuple):
 def _duality_gaps(
     errors: Any, coefs: Any, slopes: Any, l1: float, l2: float, positive: bool
 ) -> tuple[Any, Any]:
-    """Return the gaps and the objectives. `errors` (doubled) and `slopes` include the L2 term."""
-    size = l1 * abs(coefs).sum(axis=-1)
-    steepest = (-slopes if positive else abs(slopes)).max(axis=-1)
-    scale = l1 / np.maximum(steepest, l1) if l1 else 1.0 * (steepest <= 0)
-    gaps = errors * (1 - scale) ** 2 / 2 + scale * np.vecdot(coefs, slopes) + size
-    if l2:  # strong convexity gives a bound too, and the only useful one if l1 is zero
-        at_zero = np.maximum((-slopes if positive else abs(slopes)) - l1, 0)
-        violations = np.where(coefs == 0, at_zero, slopes + l1 * np.sign(coefs))
-        gaps = np.minimum(gaps, (violations**2).sum(axis=-1) / (2 * l2))
-    return np.maximum(gaps, 0), errors / 2 + size
+    """Return the gaps and the objectives, as `lasso_gaps` finds them."""
+    out = np.empty((2, len(coefs)))
+    lasso_gaps(errors, coefs, slopes, float(l1), float(l2), bool(positive), out)
+    return out[0], out[1]
 
 
 class GramLasso:
@@ -74,17 +69,19 @@ class GramLasso:
         Return the duality gaps, the numbers of sweeps, and whether those were enough.
         """
         strengths, n_iters = np.full(coefs.shape[1], float(l1)), np.zeros(len(coefs), np.int64)
-        enough, slopes = yy * max(tol, 1e-10) ** 2 / 100, coefs @ self._descent.hessian - xy
+        enough, slopes = yy * (max(tol, 1e-10) ** 2 / 100), coefs @ self._descent.hessian - xy
         n_left = max_iter
         while True:
             sweeps, is_settled = self._descent.improve(
                 strengths, self._positive, slopes, coefs, enough, n_left
             )
             n_iters += sweeps
-            errors = np.maximum(yy + np.vecdot(coefs, slopes - xy), 0)
+            errors = yy + np.vecdot(coefs, slopes - xy)
             gaps, values = _duality_gaps(errors, coefs, slopes, l1, self._l2, self._positive)
+            if np.count_nonzero(is_done := gaps <= tol * values) == len(gaps):
+                return gaps, n_iters, is_done
             # Rounding can hide the gap of a tiny penalty; then a fit that no longer moves is done.
-            is_done = (gaps <= tol * values) | (is_settled & (enough <= 1e-20 * yy))
+            is_done |= is_settled & (enough <= 1e-20 * yy)
             if is_done.all() or (n_left := max_iter - n_iters.max()) <= 0:
                 return gaps, n_iters, is_done
             enough = np.where(is_done, enough, enough / 1000)
@@ -161,7 +158,9 @@ def _follow_data(
 
         def gap(coef: np.ndarray, point: Point) -> tuple[float, float]:
             coef, slopes = coef[:-1], point.gradient[:-1] + l2 * coef[:-1]
-            return _duality_gaps(2 * point.value + l2 * coef @ coef, coef, slopes, l1, l2, positive)
+            errors = np.array([2 * point.value + l2 * coef @ coef])
+            gaps, values = _duality_gaps(errors, coef[None], slopes[None], l1, l2, positive)
+            return gaps[0], values[0]
 
         def is_optimal(coef: np.ndarray, point: Point) -> bool:
             found, value = gap(coef, point)
@@ -191,7 +190,7 @@ def _follow_data(
 
 def least_zeroing_l1(X: Any, Y: Any, weights: Any, fit_intercept: bool, positive: bool) -> float:
     """Return the least L1 strength at which every coefficient is zero."""
-    residuals = Y - np.average(Y, axis=0, weights=weights) * fit_intercept
+    residuals = Y - np.average(Y, axis=0, weights=weights) if fit_intercept else Y
     design = centred_design(X, weights, fit_intercept)
     pulls = np.array([design.transposed_times(weights * column) for column in residuals.T])
     return float(max((pulls if positive else abs(pulls)).max(), 0))

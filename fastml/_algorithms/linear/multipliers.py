@@ -53,6 +53,9 @@ def is_gap_small(objective: RowLoss, coef: Any, penalty: float, slopes: Any, tol
 
 def duality_gap(objective: RowLoss, coef: Any, penalty: float, slopes: Any) -> tuple[float, float]:
     """Return the gap and the value of a loss with kinks, if `coef` is the best for `slopes`."""
-    value, residuals = objective.evaluate(coef).value, objective.residuals(coef)
-    gap = value + slopes @ residuals + objective.loss.epsilon * abs(slopes).sum()
-    return float(gap), value + float(penalty)
+    loss, residuals = objective.loss, objective.residuals(coef)
+    misses = residuals * objective.targets if loss.is_signed else residuals
+    losses = np.maximum(loss.high * (misses - loss.epsilon), loss.low * (misses + loss.epsilon))
+    value = objective.weights @ np.maximum(losses, 0)
+    gap = value + slopes @ residuals + loss.epsilon * abs(slopes).sum()
+    return float(gap), float(value + penalty)

@@ -13,6 +13,18 @@ from fastml._algorithms.linear.objectives import RowLoss
 from fastml._runtime.blas import single_threaded_blas
 
 
+def deviance(y: np.ndarray, means: Any, weights: np.ndarray) -> float:
+    """Return half the weighted sum of the Poisson deviances."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        terms = np.fmax(y / means, 1e-300)  # a count of zero has no logarithm in it
+        np.log(terms, out=terms)
+    terms -= 1
+    terms *= y
+    terms += means
+    terms *= weights
+    return float(terms.sum())
+
+
 @single_threaded_blas()
 def fit_poisson(
     X: Any, y: np.ndarray, weights: np.ndarray, alpha: float, settings: Settings

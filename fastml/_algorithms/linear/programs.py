@@ -180,11 +180,14 @@ def fit_chebyshev(
     while True:
         room = max(4 * len(parameters), int(is_taken.sum()) // 2, _FIRST_ROWS)
         is_taken[_greatest(np.where(is_taken, -1, abs(errors)), room)] = True
-        rows, unit = sparse.csr_array(data.rows[is_taken]), max(abs(errors).max(), least_unit)
-        level = sparse.csr_array(np.ones((rows.shape[0], 1)))
+        rows, unit = data.rows[is_taken], max(abs(errors).max(), least_unit)
+        level, join = (
+            np.ones((rows.shape[0], 1)),
+            sparse.bmat if sparse.issparse(rows) else np.block,
+        )
         result = _maximise(
             np.append(errors[is_taken], -errors[is_taken]) / unit,
-            sparse.vstack([sparse.hstack([side, level]) for side in (rows, -rows)]),
+            join([[rows, level], [-rows, level]]),
             np.arange(len(parameters) + 1) == len(parameters),
             (0, None),
             {},

@@ -47,7 +47,7 @@ class GramDescent:
                 checkpoint()
                 limits = enough, min(per_call, max_sweeps - done), self._support()
                 descend_gram(*given, problems, *limits, slopes, coefs, sweeps, gains)
-                problems = problems[gains[problems] > enough[problems]]
+                problems = start + (gains[start:stop] > enough[start:stop]).nonzero()[0]
                 if not problems.size:
                     break
 

@@ -21,7 +21,7 @@ from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.tied import TiedColumns
 from fastml._algorithms.linear.working_set import minimise
 from fastml._kernels.common.rng import new_stream
-from fastml._kernels.linear.dual import MACHINES, DualProblem, dual_sweep
+from fastml._kernels.linear.dual import MACHINES, DualProblem, dual_sweep, extrapolate
 from fastml._kernels.linear.order import shuffle
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import checkpoint, run_tasks
@@ -30,6 +30,8 @@ from fastml._runtime.progress import Advance
 _DUAL_FROM_STEPS = 30  # the cost of a Hessian, in passes, from which the dual is tried first
 _DUAL_PASSES = 100  # and the work that it may do on a smooth loss before the primal takes over
 _INTERIOR_ROWS = 50  # for each column. Beyond, Hessians of only the rows near a kink are cheaper
+_PLAIN_SWEEPS = 32  # which finish an easy problem sooner than momentum would
+_WARM_UP = 10  # pushes until the momentum is a half. Nesterov's 3 stirs up the sweeps' noise
 _CALL_NS = 50_000_000
 
 
@@ -100,36 +102,39 @@ def _fit_machines(
     lengths: Any,
     recipe: Recipe,
 ) -> list[Machine]:
-    bias, l1, l2 = recipe.bias, float(recipe.is_l1), float(not recipe.is_l1)
-    penalty = penalty_on(design.n_columns, l1, l2)
-    penalty.l1[-1], penalty.l2[-1] = l1 / (bias or 1), l2 / (bias or 1) ** 2
     size = MACHINES if is_dual and design.is_sparse else 1
-    primal = _primal(recipe.loss)
-    is_interior = not (is_dual or recipe.is_l1 or is_smooth(recipe.loss))
-    is_interior &= design.n_rows <= _INTERIOR_ROWS * (100 + design.n_columns)
 
     def fit(group: int) -> list[Machine]:
         numbers = range(n_machines)[group * size :][:size]
         objectives = [
-            RowLoss(design, recipe.loss, y, c, bias > 0) for y, c in map(problem, numbers)
+            RowLoss(design, recipe.loss, y, c, recipe.bias > 0) for y, c in map(problem, numbers)
         ]
-        machines = [Machine(np.zeros(design.n_columns + 1), 0, False)] * len(numbers)
-        if is_dual:
-            machines = _DualDescent(objectives, lengths, recipe, group).solve()
-        for i, objective in enumerate(objectives):
-            if is_interior and not machines[i].converged:
-                machines[i] = Machine(
-                    *minimise_inside(objective, penalty.l2, recipe.tol, recipe.max_iter)
-                )
-            if not machines[i].converged:
-                found = primal(objective, penalty, machines[i].coef, recipe.tol, recipe.max_iter)
-                machines[i] = Machine(found.coef, found.n_iter, found.converged)
+        starts: Any = (
+            _DualDescent(objectives, lengths, recipe, group).solve() if is_dual else [None]
+        )
+        machines = []
+        for objective, start in zip(objectives, starts, strict=True):
+            is_done = start is not None and start.converged
+            machines.append(start if is_done else _fit_primal(objective, recipe, start))
             advance(1)
         return machines
 
     total_ns = 5 * n_machines * design.n_rows * design.row_ns
     groups = run_tasks(fit, -(-n_machines // size), total_ns=total_ns)
     return [machine for group in groups for machine in group]
+
+
+def _fit_primal(objective: RowLoss, recipe: Recipe, start: Machine | None) -> Machine:
+    (n, d), l1, l2 = objective.design.matrix.shape, float(recipe.is_l1), float(not recipe.is_l1)
+    penalty, bias = penalty_on(d, l1, l2), recipe.bias or 1
+    penalty.l1[-1], penalty.l2[-1] = l1 / bias, l2 / bias**2
+    if not (start or l1 or is_smooth(recipe.loss)) and n <= _INTERIOR_ROWS * (100 + d):
+        start = Machine(*minimise_inside(objective, penalty.l2, recipe.tol, recipe.max_iter))
+        if start.converged:
+            return start
+    coef = start.coef if start else np.zeros(d + 1)
+    found = _primal(recipe.loss)(objective, penalty, coef, recipe.tol, recipe.max_iter)
+    return Machine(found.coef, found.n_iter, found.converged)
 
 
 class _DualDescent:
@@ -147,6 +152,8 @@ class _DualDescent:
         self.stream = new_stream(recipe.seed + (group << 32))
         self.duals = aligned_zeros(*shape)
         self.coef = aligned_zeros(self.design.n_columns + 1, *self.lanes)
+        self.per_call, self.n_sweeps = int(_CALL_NS / self.design.row_ns) + 1, 0
+        self.before, self.n_pushes, self.last_value = self.duals, 0, -np.inf
 
     def solve(self) -> list[Machine]:
         """Sweep until the duality gaps over all the rows, shrunk ones included, are small."""
@@ -157,31 +164,49 @@ class _DualDescent:
         while passes < patience:
             passes, before = passes + 1, worst
             n_active, worst, gaps = self._sweep(n_rows, before)
-            enough = max(recipe.tol, 1e-12) ** 2 * self._values()
-            converged = (
+            enough = max(recipe.tol, 1e-12) ** 2 * self._values() if smooth else 0
+            converged = bool(
                 (gaps <= enough).all() if smooth else worst < scale / 10 and self._is_optimal()
             )
             if converged:
                 break
             # Rows shrunk too soon get another chance, the sooner if this sweep found some.
             aim = worst / 10 if worst > 1.5 * before or passes == 1 else recipe.tol * scale / 4
-            pause = min(passes + max(passes / 2, 8), patience)
+            pause = min(passes + max(passes / 4, 8), patience)
             while worst > aim and passes < pause and not (smooth and (gaps <= enough).all()):
                 passes += max(n_active / n_rows, 0.05)
                 n_active, worst, gaps = self._sweep(n_active, worst)
         return [Machine(coef, math.ceil(passes), converged) for coef in self._primals()]
 
     def _sweep(self, n_active: int, last_worst: float) -> tuple[int, float, np.ndarray]:
+        self.n_sweeps += 1
+        if self.n_sweeps >= _PLAIN_SWEEPS and self.n_sweeps % 2 == 0:
+            self._push()
         shuffle(self.order, n_active, self.stream)
         given = self.design.rows, self.problem, self.recipe.loss, self.order
         kept, worst, gaps = 0, 0.0, np.zeros((1, *self.lanes))
-        per_call = int(_CALL_NS / self.design.row_ns) + 1
-        for start in range(0, n_active, per_call):
+        for start in range(0, n_active, self.per_call):
             checkpoint()
-            rows = start, min(start + per_call, n_active), kept, 0.4 * last_worst
+            rows = start, min(start + self.per_call, n_active), kept, 0.4 * last_worst
             kept, found = dual_sweep(*given, *rows, self.duals, self.coef, gaps)
             worst = max(worst, found)
         return kept, worst, gaps
+
+    def _push(self) -> None:
+        """Add Nesterov's momentum, which starts anew if the dual objective has fallen.
+
+        Sweeps alone crawl when about as many duals are free as there are columns.
+        """
+        if not self.n_pushes:
+            self.before = self.duals.copy()
+        given, n_rows = (self.design.rows, self.problem, self.recipe.loss), self.design.n_rows
+        momentum = self.n_pushes / (self.n_pushes + _WARM_UP)
+        value = -np.vdot(self.coef, self.coef) / 2
+        for start in range(0, n_rows, self.per_call):
+            checkpoint()
+            rows = start, min(start + self.per_call, n_rows)
+            value += extrapolate(*given, *rows, momentum, self.before, self.duals, self.coef)
+        self.n_pushes, self.last_value = (self.n_pushes + 1) * (value >= self.last_value), value
 
     def _values(self) -> np.ndarray:
         """Return about the objectives: for a squared hinge, half the sum of the duals."""

@@ -81,6 +81,35 @@ def descend_gram(
                 break
 
 
+@kernel
+def lasso_gaps(
+    errors: np.ndarray,
+    coefs: np.ndarray,
+    slopes: np.ndarray,
+    l1: float,
+    l2: float,
+    positive: bool,
+    out: np.ndarray,
+) -> None:
+    """Set out[0] to the duality gap of each row of `coefs`, and out[1] to its objective.
+
+    `errors` are the squared errors, which like `slopes` include the L2 term.
+    """
+    for p in range(len(coefs)):
+        size = along = violations = steepest = 0.0
+        for j in range(coefs.shape[1]):
+            coef, slope = coefs[p, j], slopes[p, j]
+            pull = -slope if positive else abs(slope)
+            size, along, steepest = size + l1 * abs(coef), along + coef * slope, max(steepest, pull)
+            violation = max(pull - l1, 0.0) if coef == 0 else slope + math.copysign(l1, coef)
+            violations += violation * violation
+        scale, error = l1 / steepest if steepest > l1 else 1.0, max(errors[p], 0.0)
+        gap = error * (1 - scale) * (1 - scale) / 2 + scale * along + size
+        if l2 > 0:  # strong convexity gives a bound too, and the only useful one if l1 is zero
+            gap = min(gap, violations / (2 * l2))
+        out[0, p], out[1, p] = max(gap, 0.0), error / 2 + size
+
+
 @inline
 def _move(hessian: np.ndarray, j: int, new: float, coef: np.ndarray, slope: np.ndarray) -> None:
     _add(new - coef[j], hessian[j], 0, coef.size, slope)

@@ -13,7 +13,15 @@ import numpy as np
 from fastml._kernels.common import simd
 from fastml._kernels.linear.losses import Loss
 from fastml._kernels.linear.order import AHEAD
-from fastml._kernels.linear.rows import Rows, entry, prefetch_row, row_add, row_dot, span
+from fastml._kernels.linear.rows import (
+    Rows,
+    entry,
+    prefetch_row,
+    prefetch_span,
+    row_add,
+    row_dot,
+    span,
+)
 from fastml._runtime.jit import inline, kernel
 
 MACHINES = 4
@@ -54,7 +62,14 @@ def dual_sweep(
     bias, last, gap = problem.bias, len(coef) - 1, _read(gaps, 0)
     worst, intercept = simd.full_like(gap, 0.0), _read(coef, last)
     for place in range(start, stop):
-        prefetch_row(X, order[min(place + AHEAD, stop - 1)])
+        prefetch_row(X, order[min(place + 2 * AHEAD, stop - 1)])
+        later = order[min(place + 5 * AHEAD, stop - 1)]
+        prefetch_span(X, later)
+        simd.prefetch(problem.lengths, later)
+        first = later if duals.ndim == 1 else later * MACHINES
+        simd.prefetch(problem.targets, first)
+        simd.prefetch(problem.costs, first)
+        simd.prefetch(duals, first)
         row = order[place]
         target, cost = _read(problem.targets, row), _read(problem.costs, row)
         old, sign = _read(duals, row), target if loss.is_signed else simd.full_like(target, 1.0)
@@ -81,6 +96,43 @@ def dual_sweep(
     _write(coef, last, intercept)
     _write(gaps, 0, gap)
     return kept, simd.reduce_max(worst)
+
+
+@kernel
+def extrapolate(
+    X: Rows,
+    problem: DualProblem,
+    loss: Loss,
+    start: int,
+    stop: int,
+    momentum: float,
+    before: np.ndarray,
+    duals: np.ndarray,
+    coef: np.ndarray,
+) -> float:
+    """Move the rows' duals on by a share of their way from `before`, but not past zero or a bound.
+
+    `before` becomes what they were. Return their terms of the dual objective, as it was.
+    """
+    last, softness = len(coef) - 1, max(0.5 / loss.stiffness, 1e-200)  # never subnormal
+    intercept = _read(coef, last)
+    value = zero = simd.full_like(intercept, 0.0)
+    for row in range(start, stop):
+        old, older = _read(duals, row), _read(before, row)
+        target, cost = _read(problem.targets, row), _read(problem.costs, row)
+        sign = target if loss.is_signed else simd.full_like(target, 1.0)
+        value += old * (target * sign - old * softness / cost)
+        value -= simd.absolute(old) * loss.epsilon
+        if simd.any_lane(old != older):
+            low = simd.where(old < 0.0, cost * loss.low, zero)
+            high = simd.where(old > 0.0, cost * loss.high, zero)
+            new = _nearest(old + (old - older) * momentum, (zero, low, high))
+            _write(before, row, old)
+            _write(duals, row, new)
+            _add(X, row, (new - old) * sign, coef)
+            intercept += (new - old) * sign * problem.bias
+    _write(coef, last, intercept)
+    return simd.reduce_sum(value)
 
 
 @inline

@@ -118,17 +118,25 @@ def _add_vectors(indices: Any, X: Rows, start: int, factor: float, vector: np.nd
 
 @inline
 def prefetch_row(X: Rows, row: int) -> None:
-    """Start loading the head of a row, for loops that visit rows in random order."""
-    start, _ = span(X, row)
+    """Start loading a row, or the head of a long one, for loops that visit rows in random order."""
+    start, stop = span(X, row)
     for line in range(8):
         simd.prefetch(X.data, start + line * WIDTH)
-    _prefetch_indices(X.indices, start)
+    for position in range(start + 8 * WIDTH, min(stop, start + 32 * WIDTH), WIDTH):
+        simd.prefetch(X.data, position)
+    _prefetch_indices(X.indices, start, 4)
 
 
 @inline
-def _prefetch_indices(indices: Any, start: int) -> None:
+def prefetch_span(X: Rows, row: int) -> None:
+    """Start loading what `prefetch_row` will need to find a row."""
+    _prefetch_indices(X.indptr, row, 1)
+
+
+@inline
+def _prefetch_indices(indices: Any, start: int, n_lines: int) -> None:
     if indices is not None:
-        for line in range(4):
+        for line in range(n_lines):
             simd.prefetch(indices, start + 2 * line * WIDTH)
 
 
