@@ -19,7 +19,6 @@ from fastml._runtime.pool import checkpoint, run_tasks
 T = TypeVar("T")
 
 _TASK_NS = 100_000
-_TINY = 1 << 15  # multiplications, too few to earn back the set-up of a kernel
 _SMALL = 1 << 18  # multiplications, for which BLAS starts no thread
 _LARGE = 1 << 21  # multiplications, from which the tile earns back its set-up
 _CACHED = 1 << 17  # elements
@@ -196,8 +195,8 @@ def project(
     if not isinstance(X, np.ndarray):
         return _project_sparse(X, axes, mean, offset)
     (n_rows, depth), (width, length) = X.shape, axes.shape
-    if mean is None and X.size * (width + 4) <= _TINY and math.isfinite(np.vdot(X, X)):
-        return X @ axes.T if offset is None else X @ axes.T + offset
+    if mean is None and X.size * (width + 32) <= _SMALL and math.isfinite(np.vdot(X, X)):
+        return X @ axes.T if offset is None else X @ axes.T + offset  # too small for a set-up
     is_finite, is_regular = (
         False,
         0 < depth == length and X.dtype in _FLOATS and axes.dtype in _FLOATS,
