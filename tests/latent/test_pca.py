@@ -222,3 +222,16 @@ def test_every_route_names_a_value_that_is_not_finite(kind, shape, form):
         X[row, 1] = value
         with pytest.raises(ValueError, match=r"contains (NaN|infinity)"):
             kind(1).fit(form(X))
+
+
+@pytest.mark.parametrize("n_rows", [1, 20_000])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("value", "cause"), [(np.nan, "NaN"), (np.inf, "inf"), (1e308, "overflow")]
+)
+def test_coordinates_that_give_no_finite_row_are_refused(n_rows, form, value, cause):
+    model = PCA(2, whiten=True).fit(np.random.default_rng(0).normal(0, 99, (50, 3)))
+    codes = np.ones((n_rows, 2))
+    codes[-1, 0] = value
+    with pytest.raises(ValueError, match=cause):
+        model.inverse_transform(form(codes))

@@ -86,6 +86,11 @@ def test_a_projection_keeps_the_digits_of_distant_rows(distance):
     assert_array_equal(project(X + np.float32(distance), axes, mean), (X - 4) @ axes.T)
 
 
+def test_a_mean_keeps_the_digits_that_the_rows_lack():
+    X, axes = np.full((100, 4), 2**24, np.float32), np.eye(4, dtype=np.float32)
+    assert_array_equal(project(X, axes, np.full(4, 2**24 + 0.5)), -0.5)
+
+
 def test_factors_that_do_not_fit_never_reach_the_tile():
     with pytest.raises(ValueError, match="mismatch"):
         project(whole(3000, 40), whole(32, 50))

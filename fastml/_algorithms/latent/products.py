@@ -206,7 +206,8 @@ def project(
     elif depth > _DEEPEST:
         out = _project_in_parts(X, axes, mean, offset)
     else:
-        axes = axes.astype(X.dtype) if X.itemsize > axes.itemsize else axes
+        if axes.itemsize < 8 and (X.itemsize == 8 or getattr(mean, "itemsize", 0) == 8):
+            axes = axes.astype(np.float64)
         fill, out = affine_map(X, axes, mean, offset), np.empty((n_rows, width), axes.dtype)
         if X.size * width <= 2 * _SMALL:
             is_finite = fill(X, out)
