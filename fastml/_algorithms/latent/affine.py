@@ -21,14 +21,20 @@ def affine_map(X: np.ndarray, axes: np.ndarray, origin: Any = None, bias: Any = 
     """
     (width, depth), dtype = axes.shape, axes.dtype
     bias = np.zeros(width, dtype) if bias is None else np.full(width, bias, dtype)
-    is_narrow = depth >= 32 and width <= min(2 * kernels.DOTS, depth / 6)
+    is_narrow = depth >= 32 and width <= min(kernels.DOTS, depth / 6)
     if is_narrow and axes.nbytes <= 1 << 15 and X.flags.c_contiguous:
-        padded = aligned_empty((1 + width + -width % kernels.DOTS, depth + -depth % LANES), dtype)
+        padded = aligned_empty((1 + kernels.DOTS, depth + -depth % LANES), dtype)
         padded.fill(0)
         padded[0, :depth], padded[1 : 1 + width, :depth] = 0 if origin is None else origin, axes
         return lambda rows, out: kernels.dot_rows(rows, padded[0], padded[1:], bias, out)
     panels = kernels.empty_panels(depth, width, dtype)
     start = kernels.pack(*flattened(axes.T), depth, bias, panels)
+    if X.dtype != dtype and width > 1.5 * LANES and X.flags.c_contiguous:
+        origin = np.full(depth, 0 if origin is None else origin, dtype)
+        size = 6 * min(4000 // depth + 2, 16) * depth
+        return lambda rows, out: kernels.map_widened_rows(
+            rows.ravel(), origin, panels[start:], np.empty(size, dtype), out
+        )
     origin = None if origin is None else np.full(depth, origin, dtype)
     band = 96 if width < 64 * depth else 24  # writing to many long rows at once is slow
     given = depth, origin, panels, start, band

@@ -93,7 +93,7 @@ def _fill(
 
     Lanes beyond the last column land in later rows, so these must be filled afterwards.
     """
-    (x, row_step, column_step, depth, slope, ahead, pace), (top, bottom, j) = left, span
+    (x, row_step, column_step, depth, coming, slope, ahead, pace), (top, bottom, j) = left, span
     (n_rows, width), lanes = out.shape, _lanes_of(bias)
     last, zero = (n_rows - 1) * row_step, simd.full_like(bias, 0)
     # Were these known to be zeros, LLVM would subtract scalars, whose broadcasts are slow.
@@ -105,7 +105,7 @@ def _fill(
         u = min(p + 5 * row_step, last)
         a = b = c = d = e = f = bias
         for k in range(depth):
-            simd.prefetch(x, i * slope + ahead + k * pace)
+            simd.prefetch(coming, i * slope + ahead + k * pace)
             values, at = simd.load(panel, (k + 1) * _lanes_in(2, panel), lanes), k * column_step
             shift = zeros if origin is None else zeros + origin[k]
             a = simd.fma(values, _less(x[p + at], origin, shift, bias), a)
@@ -150,8 +150,27 @@ def map_rows(
     )  # (i, k) fetches i slope + ahead + k pace
     if column_step != 1:
         ahead, pace = 64, column_step
-    left = x, row_step, column_step, depth, slope, ahead, pace
+    left = x, row_step, column_step, depth, x, slope, ahead, pace
     return _map(left, origin, panels[start:], band, out)
+
+
+@kernel
+def map_widened_rows(
+    x: np.ndarray, origin: np.ndarray, panels: np.ndarray, room: np.ndarray, out: np.ndarray
+) -> bool:
+    """Do the same for float32 C rows, centred and widened into `room` once for all panels."""
+    depth, is_finite = origin.size, True
+    band = room.size // depth
+    for top in range(0, len(out), band):
+        part = out[top : top + band]
+        for i in range(len(part)):
+            for k in range(0, depth, simd.LANES):
+                row = simd.convert(simd.load_first(x, (top + i) * depth + k, depth - k), out.dtype)
+                gaps = row - simd.load_first(origin, k, depth - k)
+                simd.store_first(room, i * depth + k, depth - k, gaps)
+        left = room, depth, 1, depth, x, depth, (top + band) * depth, 6  # fetches the next band
+        is_finite &= _map(left, None, panels, band, part)
+    return is_finite
 
 
 @kernel
@@ -163,7 +182,7 @@ def add_products(
     for first in range(0, b.size // width, size):
         depth = min(size, b.size // width - first)
         start = _pack(b[first * width :], width, 1, depth, b[:0], width, panels)
-        left = a[first * n_rows :], 1, n_rows, depth, depth, depth * n_rows, 6  # fetches the next
+        left = a[first * n_rows :], 1, n_rows, depth, a, depth, (first + depth) * n_rows, 6
         _map(left, None, panels[start:], 96, room)
         for i in range(total.size):
             total.flat[i] += room.flat[i]
@@ -189,24 +208,23 @@ def _map(left: tuple, origin: Any, panels: np.ndarray, band: int, out: np.ndarra
 def dot_rows(
     A: np.ndarray, origin: np.ndarray, axes: np.ndarray, bias: np.ndarray, out: np.ndarray
 ) -> bool:
-    """Do the same for a few axes, padded to whole `DOTS` and, like the origin, whole vectors."""
+    """Do the same for a few axes, padded to `DOTS` and, like the origin, to whole vectors."""
     depth, width, is_finite = A.shape[1], out.shape[1], True
     for i in range(len(A)):
-        for j in range(0, width, DOTS):
-            s0 = s1 = s2 = s3 = s4 = s5 = simd.full_like(simd.load(axes, 0), 0)
-            for k in range(0, depth, simd.LANES):
-                simd.prefetch(A, i * depth + k + AHEAD)
-                simd.prefetch(A, i * depth + k + AHEAD + simd.LANES // 2)
-                values = simd.convert(simd.load_first(A, (i, k), depth - k), out.dtype)
-                values -= simd.load(origin, k)
-                s0 = simd.fma(values, simd.load(axes, (j, k)), s0)
-                s1 = simd.fma(values, simd.load(axes, (j + 1, k)), s1)
-                s2 = simd.fma(values, simd.load(axes, (j + 2, k)), s2)
-                s3 = simd.fma(values, simd.load(axes, (j + 3, k)), s3)
-                s4 = simd.fma(values, simd.load(axes, (j + 4, k)), s4)
-                s5 = simd.fma(values, simd.load(axes, (j + 5, k)), s5)
-            for column in range(j, min(j + DOTS, width)):
-                out[i, column] = total = simd.reduce_sum(s0) + bias[column]
-                is_finite &= total - total == 0
-                s0, s1, s2, s3, s4 = s1, s2, s3, s4, s5
+        s0 = s1 = s2 = s3 = s4 = s5 = simd.full_like(simd.load(axes, 0), 0)
+        for k in range(0, depth, simd.LANES):
+            simd.prefetch(A, i * depth + k + AHEAD)
+            simd.prefetch(A, i * depth + k + AHEAD + simd.LANES // 2)
+            values = simd.convert(simd.load_first(A, (i, k), depth - k), out.dtype)
+            values -= simd.load(origin, k)
+            s0 = simd.fma(values, simd.load(axes, (0, k)), s0)
+            s1 = simd.fma(values, simd.load(axes, (1, k)), s1)
+            s2 = simd.fma(values, simd.load(axes, (2, k)), s2)
+            s3 = simd.fma(values, simd.load(axes, (3, k)), s3)
+            s4 = simd.fma(values, simd.load(axes, (4, k)), s4)
+            s5 = simd.fma(values, simd.load(axes, (5, k)), s5)
+        for column in range(width):
+            out[i, column] = total = simd.reduce_sum(s0) + bias[column]
+            is_finite &= total - total == 0
+            s0, s1, s2, s3, s4 = s1, s2, s3, s4, s5
     return is_finite
