@@ -60,6 +60,14 @@ class PCATransform(_Transform, PCAFit):
     """PCA transform: 60,000 x 784 float32 images, 50 components."""
 
 
+class PCAInverseTransform(_Transform, PCAFit):
+    """PCA inverse_transform: 60,000 x 784 float32 images, 50 components."""
+
+    def prepare(self, size, library):
+        codes = super().prepare(size, library)()
+        return partial(self.model.inverse_transform, codes)
+
+
 class PCASparseFit(_Documents, Benchmark):
     """PCA fit: 20,000 x 20,000 sparse word counts, 20 components."""
 

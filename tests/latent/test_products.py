@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from fastml._algorithms.latent.affine import affine_map
 from fastml._algorithms.latent.products import product, project, row_products
 
 
@@ -45,8 +46,8 @@ def test_thin_projections_equal_numpys_and_keep_nan_to_its_row(shape, dtype):
 
 @pytest.mark.parametrize("dtypes", ["dd", "ff", "fd", "df"])
 @pytest.mark.parametrize("order", "CF")
-def test_projections_of_every_width_equal_numpys(dtypes, order):
-    for n_rows, depth, width in itertools.product([5, 96, 205], [1, 7, 40], [*range(1, 35), 71]):
+def test_projections_of_any_size_equal_numpys(dtypes, order):
+    for n_rows, depth, width in itertools.product([5, 96, 1205], [1, 7, 40], [1, 2, 9, 71]):
         X, axes = (
             whole(n_rows, depth, dtype=dtypes[0], order=order),
             whole(width, depth, dtype=dtypes[1]),
@@ -84,6 +85,21 @@ def test_a_projection_keeps_the_digits_of_distant_rows(distance):
     X, axes = whole(3000, 40, dtype=np.float32), whole(3, 40, dtype=np.float32)
     mean = np.full(40, 4 + distance, np.float32)
     assert_array_equal(project(X + np.float32(distance), axes, mean), (X - 4) @ axes.T)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtypes", ["dd", "ff", "fd"])
+def test_an_affine_map_writes_its_own_rows_and_no_others(order, dtypes):
+    for depth, width in itertools.product([1, 7, 40], [*range(1, 35), 71]):
+        X, axes = (
+            whole(205, depth, dtype=dtypes[0], order=order),
+            whole(width, depth, dtype=dtypes[1]),
+        )
+        for origin, stop in itertools.product([None, X[0]], [4, 99, 204]):
+            out, wanted = np.full((2, 205, width), -1, axes.dtype)
+            wanted[3:stop] = (X[3:stop] - (0 if origin is None else origin)) @ axes.T + 2
+            assert affine_map(X, axes, origin, 2)(X[3:stop], out[3:stop])
+            assert_array_equal(out, wanted)
 
 
 def test_a_mean_keeps_the_digits_that_the_rows_lack():

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from fastml._kernels.common.simd import LANES
 from fastml._kernels.latent import affine as kernels
+from fastml._runtime.cpu import REGISTER_BYTES, REGISTER_COUNT
 from fastml._runtime.memory import aligned_empty
 
 Filler = Callable[[np.ndarray, np.ndarray], bool]
@@ -29,16 +30,25 @@ def affine_map(X: np.ndarray, axes: np.ndarray, origin: Any = None, bias: Any = 
         return lambda rows, out: kernels.dot_rows(rows, padded[0], padded[1:], bias, out)
     panels = kernels.empty_panels(depth, width, dtype)
     start = kernels.pack(*flattened(axes.T), depth, bias, panels)
-    if X.dtype != dtype and width > 1.5 * LANES and X.flags.c_contiguous:
-        origin = np.full(depth, 0 if origin is None else origin, dtype)
-        size = 6 * min(4000 // depth + 2, 16) * depth
-        return lambda rows, out: kernels.map_widened_rows(
-            rows.ravel(), origin, panels[start:], np.empty(size, dtype), out
-        )
-    origin = None if origin is None else np.full(depth, origin, dtype)
-    band = 96 if width < 64 * depth else 24  # writing to many long rows at once is slow
-    given = depth, origin, panels, start, band
-    return lambda rows, out: kernels.map_rows(*flattened(rows), *given, out)
+    is_widened = X.dtype != dtype and width > 1.5 * LANES
+    # A whole tile that also centres needs more than sixteen registers. Copying columns costs more.
+    is_by_column = X.strides[0] < X.strides[1]
+    is_wide = width * dtype.itemsize > REGISTER_BYTES * (2 if is_by_column else 1)
+    spills = is_wide and origin is not None and REGISTER_COUNT < 32
+    if not (is_widened or spills):
+        origin = None if origin is None else np.full(depth, origin, dtype)
+        band = 96 if width < 64 * depth else 24  # writing to many long rows at once is slow
+        given = depth, origin, panels, start, band
+        return lambda rows, out: kernels.map_rows(*flattened(rows), *given, out)
+    origin = np.full(depth, 0 if origin is None else origin, dtype)
+    band = 48 if is_by_column else 6 * min(4000 // depth + 2, 16)
+
+    def fill(rows: np.ndarray, out: np.ndarray) -> bool:
+        x = flattened(rows if rows.itemsize in rows.strides else rows.copy())
+        room = np.empty(band * depth + LANES, dtype)
+        return kernels.map_centred_rows(*x, origin, panels[start:], band, room, out)
+
+    return fill
 
 
 def transposed_product(A: np.ndarray, B: np.ndarray, start: int, stop: int) -> np.ndarray:

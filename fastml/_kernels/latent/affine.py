@@ -87,13 +87,21 @@ def _less(typing: Any, value: Any, origin: Any, shift: Any, like: Any) -> Word:
 
 @inline
 def _fill(
-    left: tuple, origin: Any, panel: np.ndarray, out: np.ndarray, span: tuple, bias: Any
+    left: tuple,
+    coming: tuple,
+    origin: Any,
+    panel: np.ndarray,
+    out: np.ndarray,
+    span: tuple,
+    bias: Any,
 ) -> Any:
     """Fill as many columns as `bias` has lanes. Return zero, or NaN unless all is finite.
 
-    Lanes beyond the last column land in later rows, so these must be filled afterwards.
+    Lanes beyond the last column land in later rows, so these must be filled afterwards. `coming`
+    lays out what to fetch meanwhile.
     """
-    (x, row_step, column_step, depth, coming, slope, ahead, pace), (top, bottom, j) = left, span
+    (x, row_step, column_step, depth), (top, bottom, j) = left, span
+    source, slope, ahead, pace = coming
     (n_rows, width), lanes = out.shape, _lanes_of(bias)
     last, zero = (n_rows - 1) * row_step, simd.full_like(bias, 0)
     # Were these known to be zeros, LLVM would subtract scalars, whose broadcasts are slow.
@@ -105,7 +113,7 @@ def _fill(
         u = min(p + 5 * row_step, last)
         a = b = c = d = e = f = bias
         for k in range(depth):
-            simd.prefetch(coming, i * slope + ahead + k * pace)
+            simd.prefetch(source, i * slope + ahead + k * pace)
             values, at = simd.load(panel, (k + 1) * _lanes_in(2, panel), lanes), k * column_step
             shift = zeros if origin is None else zeros + origin[k]
             a = simd.fma(values, _less(x[p + at], origin, shift, bias), a)
@@ -143,33 +151,49 @@ def map_rows(
     out: np.ndarray,
 ) -> bool:
     """Fill `out`, `band` rows at a time: a multiple of six. True means that all of it is finite."""
-    slope, ahead, pace = (
-        row_step,
-        6 * row_step + AHEAD,
-        6,
-    )  # (i, k) fetches i slope + ahead + k pace
-    if column_step != 1:
-        ahead, pace = 64, column_step
-    left = x, row_step, column_step, depth, x, slope, ahead, pace
-    return _map(left, origin, panels[start:], band, out)
+    ahead, pace = (6 * row_step + AHEAD, 6) if column_step == 1 else (64, column_step)
+    return _map(
+        (x, row_step, column_step, depth),
+        (x, row_step, ahead, pace),
+        origin,
+        panels[start:],
+        band,
+        out,
+    )
 
 
 @kernel
-def map_widened_rows(
-    x: np.ndarray, origin: np.ndarray, panels: np.ndarray, room: np.ndarray, out: np.ndarray
+def map_centred_rows(
+    x: np.ndarray,
+    row_step: int,
+    column_step: int,
+    origin: np.ndarray,
+    panels: np.ndarray,
+    band: int,
+    room: np.ndarray,
+    out: np.ndarray,
 ) -> bool:
-    """Do the same for float32 C rows, centred and widened into `room` once for all panels."""
+    """Do the same by way of `room`, which holds a band less the origin, and `LANES` more.
+
+    Rows are then centred and widened once, for all panels. One of the steps is 1.
+    """
     depth, is_finite = origin.size, True
-    band = room.size // depth
     for top in range(0, len(out), band):
         part = out[top : top + band]
-        for i in range(len(part)):
-            for k in range(0, depth, simd.LANES):
-                row = simd.convert(simd.load_first(x, (top + i) * depth + k, depth - k), out.dtype)
-                gaps = row - simd.load_first(origin, k, depth - k)
-                simd.store_first(room, i * depth + k, depth - k, gaps)
-        left = room, depth, 1, depth, x, depth, (top + band) * depth, 6  # fetches the next band
-        is_finite &= _map(left, None, panels, band, part)
+        if column_step == 1:
+            for i in range(len(part)):
+                for k in range(0, depth, simd.LANES):
+                    values = simd.load_first(x, (top + i) * row_step + k, depth - k)
+                    gaps = simd.convert(values, out.dtype) - simd.load_first(origin, k, depth - k)
+                    simd.store(room, i * depth + k, gaps)
+            left, coming = (room, depth, 1, depth), (x, row_step, (top + band) * row_step, 6)
+        else:
+            for k in range(depth):
+                for i in range(0, len(part), simd.LANES):
+                    values = simd.load_first(x, k * column_step + top + i, len(part) - i)
+                    simd.store(room, k * band + i, simd.convert(values, out.dtype) - origin[k])
+            left, coming = (room, 1, band, depth), (x, 1, top + band, column_step)
+        is_finite &= _map(left, coming, None, panels, band, part)
     return is_finite
 
 
@@ -182,14 +206,16 @@ def add_products(
     for first in range(0, b.size // width, size):
         depth = min(size, b.size // width - first)
         start = _pack(b[first * width :], width, 1, depth, b[:0], width, panels)
-        left = a[first * n_rows :], 1, n_rows, depth, a, depth, (first + depth) * n_rows, 6
-        _map(left, None, panels[start:], 96, room)
+        coming = a, depth, (first + depth) * n_rows, 6
+        _map((a[first * n_rows :], 1, n_rows, depth), coming, None, panels[start:], 96, room)
         for i in range(total.size):
             total.flat[i] += room.flat[i]
 
 
 @inline
-def _map(left: tuple, origin: Any, panels: np.ndarray, band: int, out: np.ndarray) -> bool:
+def _map(
+    left: tuple, coming: tuple, origin: Any, panels: np.ndarray, band: int, out: np.ndarray
+) -> bool:
     (n_rows, width), depth = out.shape, left[3]
     half, lanes, zero = _lanes_in(1, out), _lanes_in(2, out), 0.0
     ragged = (width - 1) // lanes * lanes
@@ -198,9 +224,9 @@ def _map(left: tuple, origin: Any, panels: np.ndarray, band: int, out: np.ndarra
             j = ragged if column < 0 else column
             panel, span = panels[j * (depth + 1) :], (top, min(top + band, n_rows), j)
             if width - j > half:
-                zero += _fill(left, origin, panel, out, span, simd.load(panel, 0, lanes))
+                zero += _fill(left, coming, origin, panel, out, span, simd.load(panel, 0, lanes))
             else:
-                zero += _fill(left, origin, panel, out, span, simd.load(panel, 0, half))
+                zero += _fill(left, coming, origin, panel, out, span, simd.load(panel, 0, half))
     return zero == 0
 
 
