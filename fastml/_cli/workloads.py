@@ -148,7 +148,7 @@ def _factors(kind: type[Estimator]) -> None:
     _exercise(kind)
     for X, _ in _tables(_SMALL, takes_sparse=False):
         kind(2, max_iter=3).fit(np.where(X > 1.5, np.nan, X))
-    for k, dtype in (16, np.float32), (4, np.float32), (4, np.float64):
+    for k, dtype in (32, np.float32), (4, np.float32), (4, np.float64):
         kind(k, max_iter=2).fit(np.random.default_rng(0).random((8000, 300), dtype))
 
 
