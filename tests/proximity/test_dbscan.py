@@ -127,3 +127,11 @@ def test_towns_across_the_date_line_form_one_area():
     towns = np.radians([[-16.8, 179.9], [-16.8, -179.9], [-16.9, 179.8], [-16.8, 170.0]])
     labels = DBSCAN(50 / 6371, min_samples=3, metric="haversine").fit_predict(towns)
     assert_array_equal(labels, [0, 0, 0, -1])
+
+
+def test_a_tiny_eps_parts_rows_by_a_tiny_column():
+    steps = np.arange(40)
+    X = np.column_stack([1e-170 * (steps + 10 * (steps >= 20)), steps % 2])
+    assert_array_equal(
+        DBSCAN(eps=5e-170, min_samples=3).fit_predict(X), steps % 2 + steps // 20 * 2
+    )

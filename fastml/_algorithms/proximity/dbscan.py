@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._algorithms.neighbors import Index, Metric, build_index, count_within, within
+from fastml._algorithms.neighbors.extremes import for_radii
 from fastml._algorithms.neighbors.queries import batches
 from fastml._algorithms.proximity.walks import FEW_FEATURES, POWERS, summary_of, tree_of, walk
 from fastml._ext.search import reduced_radii
@@ -42,7 +43,11 @@ def dbscan(
     index = build_index(
         X, metric, leaf_size=leaf_size, tree=can_walk and X.shape[1] <= FEW_FEATURES
     )
-    if can_walk and index.nodes is not None:
+    if (
+        can_walk
+        and index.nodes is not None
+        and for_radii(index, None, np.full(1, eps, float)) is index
+    ):
         return _by_tree(index, eps, min_weight, weights)
     return _by_lists(X, index, eps, min_weight, weights)
 
