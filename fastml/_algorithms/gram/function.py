@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.directions import reduce_rows
 from fastml._algorithms.gram.columns import far_origin
 from fastml._kernels.gram.chunk import CHUNK, LINEAR, POLYNOMIAL, RBF, SIGMOID, Formula
-from fastml._kernels.gram.dense import squared_distances
+from fastml._kernels.gram.dense import moments, squared_distances
 from fastml._runtime.pool import run_blocks
 
 _KINDS = {"linear": LINEAR, "poly": POLYNOMIAL, "rbf": RBF, "sigmoid": SIGMOID}
 _LEAST_SPREAD = 1e-200  # with less, gamma nears overflow and squares near underflow
+_MOST_CANCELLED = 16  # times the spread, of a sum of squares about zero
 
 
 class Kernel(NamedTuple):
@@ -117,15 +117,24 @@ def tiny_unit(X: Any) -> dict[str, float] | None:
 def _spread(X: Any, shares: np.ndarray) -> float:
     """Return the variance of all values times the columns, or zero if it is mere rounding."""
     n_features = X.shape[1]
-    if sparse.issparse(X):
-        values = X.data.astype(np.float64, copy=False)
-        mean = (shares * reduce_rows(np.add, values, X.indptr)).sum() / n_features
-        norms = reduce_rows(np.add, (values - mean) ** 2, X.indptr)
-        norms += (n_features - np.diff(X.indptr)) * mean**2
-    else:
-        mean = (shares * np.einsum("ij->i", X, dtype=np.float64)).sum() / n_features
-        norms = squared_norms(X, np.full(n_features, mean))
-    spread = float((shares * norms).sum())
+    mean, spread = _mean_and_spread(X, shares, 0.0)
+    if not n_features * mean**2 <= _MOST_CANCELLED * spread < np.inf:
+        mean, spread = _mean_and_spread(X, shares, mean)
     if not np.isfinite(spread):
         raise ValueError("The variance of X is not finite. Scale the columns with StandardScaler.")
     return spread if spread > n_features * (1e-15 * mean) ** 2 else 0.0
+
+
+def _mean_and_spread(X: Any, shares: np.ndarray, origin: float) -> tuple[float, float]:
+    """Take one pass, which keeps the digits of the spread if `origin` lies near the mean."""
+    n_rows, width = X.shape
+    if sparse.issparse(X):
+        edges, values = X.indptr.astype(np.intp), X.data
+    else:
+        edges, values = np.arange(0, X.size + 1, width), X.ravel()
+
+    def block(start: int, stop: int) -> tuple[float, float]:
+        return moments(edges[start : stop + 1], values, width, origin, shares[start:stop])
+
+    total, squares = np.sum(run_blocks(block, n_rows, 3 + values.size / n_rows / 6), axis=0)
+    return origin + total / width, float(squares - total**2 / width)

@@ -25,6 +25,28 @@ def squared_distances(X: np.ndarray, origin: np.ndarray, out: np.ndarray) -> Non
         out[row] = total
 
 
+@kernel(fastmath=REORDER)
+def moments(
+    edges: np.ndarray, values: np.ndarray, width: int, origin: float, shares: np.ndarray
+) -> tuple[float, float]:
+    """Return the weighted sums of the rows' gaps from `origin`, and of their squares.
+
+    Each row holds the values between two `edges`, and as many zeros as make up its `width`.
+    """
+    total = squares = 0.0
+    for row in range(shares.size):
+        n_zeros = width - (edges[row + 1] - edges[row])
+        own_total = -origin * n_zeros
+        own_squares = origin * origin * n_zeros if n_zeros else 0.0
+        for entry in range(edges[row], edges[row + 1]):
+            gap = values[entry] - origin
+            own_total += gap
+            own_squares += gap * gap
+        total += shares[row] * own_total
+        squares += shares[row] * own_squares
+    return total, squares
+
+
 @kernel
 def take_centred(X: np.ndarray, rows: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
     """Set `out` to X[rows] - origin."""
