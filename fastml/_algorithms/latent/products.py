@@ -9,7 +9,7 @@ import numpy as np
 
 from fastml._algorithms.latent.affine import affine_map, flattened, transposed_product
 from fastml._algorithms.linear.design import add_up
-from fastml._algorithms.linear.scores import linear_scores, multiply_rows
+from fastml._algorithms.linear.scores import linear_scores, row_multiplier
 from fastml._kernels.common.product import TILE_BYTES, empty_panel
 from fastml._kernels.latent import thin
 from fastml._runtime.blas import single_threaded_blas
@@ -78,7 +78,7 @@ def _sparse_product(A: Any, B: np.ndarray) -> np.ndarray:
     if A.data.size * B.shape[1] + B.size > _SMALL:
         return linear_scores(A, B.T)
     out = np.empty((A.shape[0], B.shape[1]))
-    multiply_rows(A, 0, len(out), np.ascontiguousarray(B, float), out, np.zeros(B.shape[1]))
+    row_multiplier(A, B.T, 0.0)(0, len(out), out)
     return out
 
 

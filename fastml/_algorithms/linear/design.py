@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from fastml._algorithms.linear.scores import multiply_rows
+from fastml._algorithms.linear.scores import Multiplier, row_multiplier
 from fastml._kernels.linear import products
 from fastml._kernels.linear.rows import SPARE, WIDTH, Rows
 from fastml._runtime.memory import aligned_empty
@@ -21,7 +21,6 @@ _DROWNING = 1e-100  # a penalty from which columns that small change no predicti
 _TASK_NS, _CALL_NS = 200_000, 50_000_000
 _BALANCED_BLOCKS = 32
 _SAMPLED_ROWS = 32
-_CACHED = 1 << 16  # elements
 
 
 class Design:
@@ -51,12 +50,13 @@ class Design:
     def times(self, coef: np.ndarray) -> np.ndarray:
         """Return the product with a vector or a thin matrix."""
         coef, out = np.ascontiguousarray(coef), np.empty((self.n_rows, *coef.shape[1:]))
+        fill = self.multiplier(coef) if coef.size > len(coef) else None
 
         def multiply(start: int, stop: int) -> None:
-            if coef.size == len(coef):
+            if fill is None:
                 products.multiply(self.rows, start, stop, coef.ravel(), out[start:stop].ravel())
             else:
-                self.block_times(start, stop, coef, out[start:stop])
+                fill(start, stop, out[start:stop])
 
         self.over_blocks(multiply, 1 + coef.size / len(coef) / 4)
         return out
@@ -74,18 +74,10 @@ class Design:
 
         return add_up(self.over_blocks(add, 1 + width / 4, self.n_columns * width))
 
-    def block_times(
-        self, start: int, stop: int, coef: np.ndarray, out: np.ndarray, bias: Any = None
-    ) -> None:
-        """Set `out` to the product of some rows with a thin C matrix, plus `bias`."""
-        bias = np.zeros(out.shape[1]) if bias is None else bias
-        if self.is_sparse or not self.origin.any():
-            multiply_rows(self.matrix, start, stop, coef, out, bias)
-            return
-        size = max(_CACHED // self.n_columns, 32)
-        for first in range(start, stop, size):
-            block = self.dense_block(first, min(first + size, stop))
-            multiply_rows(block, 0, len(block), coef, out[first - start :][:size], bias)
+    def multiplier(self, coef: np.ndarray, bias: Any = 0.0) -> Multiplier:
+        """Return `multiply(start, stop, out)`, for the product of some rows with a thin matrix."""
+        is_shifted = not self.is_sparse and self.origin.any()
+        return row_multiplier(self.matrix, coef.T, bias, self.origin if is_shifted else None)
 
     def block_transposed_times(self, start: int, stop: int, factors: np.ndarray) -> np.ndarray:
         """Return the product of the transpose of some rows with a thin C matrix."""

@@ -218,12 +218,12 @@ def validate_path(
 def _path_errors(X: Any, y: np.ndarray, weights: np.ndarray, path: Path) -> np.ndarray:
     """Return the mean squared error of each fit on the path of one target."""
     used = np.union1d(np.flatnonzero(path.coefs.any(axis=(0, 1))), [0])
-    design, coefs = Design(X).take(used), path.coefs[:, 0, used].T.copy()
+    design, coefs = Design(X).take(used), path.coefs[:, 0, used].T
+    multiply = design.multiplier(coefs, path.intercepts[:, 0])
 
     def add(start: int, stop: int) -> np.ndarray:
         errors = np.empty((stop - start, coefs.shape[1]))
-        design.block_times(start, stop, coefs, errors)
-        errors += path.intercepts[:, 0]
+        multiply(start, stop, errors)
         errors -= y[start:stop, None]
         return weights[start:stop] @ np.square(errors, out=errors)
 

@@ -70,14 +70,13 @@ def _by_columns(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bo
         values, axes, pulls = singular**2, right.T, left.T @ root.projected * singular[:, None]
     gains, axes = 1 / (values[:, None] + alphas), np.ascontiguousarray(axes)
     coefs, centre = pulls[:, :, None] * gains[:, None], (normal.x_mean - design.origin) @ axes
-    errors = np.empty((*Y.shape, len(alphas)))
+    errors, turn = np.empty((*Y.shape, len(alphas))), design.multiplier(axes, -centre)
 
     def fill(start: int, stop: int) -> None:
         for first in range(start, stop, 1024):
             rows = slice(first, min(first + 1024, stop))
             turned = np.empty((rows.stop - first, len(values)))
-            design.block_times(first, rows.stop, axes, turned)
-            turned -= centre
+            turn(first, rows.stop, turned)
             residuals = (Y[rows] - normal.y_mean)[:, :, None] - np.tensordot(turned, coefs, 1)
             leverage = weights[rows, None] * (turned**2 @ gains + intercept / normal.weight)
             errors[rows] = residuals / np.maximum(1 - leverage, 1e-15)[:, None]

@@ -50,13 +50,6 @@ def row_multiplier(X: Any, coef: np.ndarray, bias: Any, origin: Any = None) -> M
     return multiply
 
 
-def multiply_rows(
-    X: Any, start: int, stop: int, columns: np.ndarray, out: np.ndarray, bias: np.ndarray
-) -> None:
-    """Set `out`, a C array of float64, to X[start:stop] @ columns + bias."""
-    row_multiplier(X, columns.T, bias)(start, stop, out)
-
-
 def _rows(X: Any) -> Rows:
     return Rows(X.indptr, X.indices, X.data, _NO_ORIGIN)
 

@@ -38,11 +38,12 @@ class Softmax(LinearObjective):
         """Return the value and the gradient."""
         design, table = self.design, coef.reshape(-1, self.n_outputs)
         chances = np.empty((design.n_rows, self.n_outputs))
+        multiply = design.multiplier(table[:-1], table[-1])
 
         def add(start: int, stop: int) -> np.ndarray:
             sums, rows = np.zeros(1 + coef.size + WIDTH), slice(start, stop)
             scores, n_coefs = np.empty_like(chances[rows]), table[:-1].size
-            design.block_times(start, stop, table[:-1], scores, table[-1])
+            multiply(start, stop, scores)
             given = self.codes[rows], self.weights[rows]
             outputs = chances[rows], np.empty(stop - start), sums[1 + n_coefs :]
             sums[0] = softmax_pass(scores, *given, *outputs)
