@@ -133,6 +133,10 @@ def listed(tokens: np.ndarray) -> list[Any]:
 
 def find(vocabulary: np.ndarray, tokens: Any, name: str) -> np.ndarray:
     """Return each token's place in a vocabulary, or -1 where it has none."""
+    are_whole = type(tokens) is np.ndarray and vocabulary.dtype.kind == tokens.dtype.kind == "i"
+    is_worth_a_table = are_whole and 0 < len(vocabulary) <= len(tokens)
+    if is_worth_a_table and (places := _look_up(vocabulary, tokens)) is not None:
+        return places
     distinct, codes = encode(tokens, name)
     if vocabulary.dtype == distinct.dtype or vocabulary.dtype.kind == distinct.dtype.kind == "i":
         with suppress(TypeError):  # bisection spares making a dict of a large vocabulary
@@ -142,6 +146,16 @@ def find(vocabulary: np.ndarray, tokens: Any, name: str) -> np.ndarray:
                 return np.where(is_found, places, -1).take(codes)
     place_of = dict(zip(listed(vocabulary), count()))
     return np.array([place_of.get(token, -1) for token in listed(distinct)], np.int32).take(codes)
+
+
+def _look_up(vocabulary: np.ndarray, numbers: np.ndarray) -> np.ndarray | None:
+    """Find whole numbers in a table, unless that would be large. Its ends stand for all others."""
+    low, high = vocabulary.item(vocabulary.argmin()) - 1, vocabulary.item(vocabulary.argmax()) + 1
+    if high - low > 4 * len(numbers) or max(-low, high) > 2**62:
+        return None
+    table = np.full(high - low + 1, -1, np.int32)
+    table[np.subtract(vocabulary, low, dtype=np.int64)] = np.arange(len(vocabulary))
+    return table.take(np.subtract(numbers, low, dtype=np.int64), mode="clip")
 
 
 def find_known(vocabulary: np.ndarray, tokens: Any, name: str, kind: str) -> np.ndarray:
