@@ -1,11 +1,10 @@
 """X, y and the weights as blocks that line up, and passes over them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
 from typing import Any, Self, TypeVar
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -15,20 +14,26 @@ from fastml._algorithms.blockwise.passes import Block
 from fastml._protocol.categories import check_names
 from fastml._protocol.inputs import check_matrix, check_vector
 from fastml._protocol.targets import check_weights
+from fastml._runtime.blas import single_threaded_blas
+from fastml._runtime.pool import run_tasks
 from fastml.dask._graphs import (
+    at_hand,
     computed,
     is_dask,
     is_frame,
+    is_unconfigured,
     joint_blocks,
-    merged,
+    merged_here,
     require_table,
     row_blocks,
+    run_task,
     shuffles_behind,
     task,
 )
 
 T = TypeVar("T")
 
+_FEW_BLOCKS, _FEW_VALUES = 64, 1 << 25
 _ALIGN = (
     "Pass columns of one frame, or arrays with the same chunks: y.rechunk({0: X.chunks[0]}), after "
     "compute_chunk_sizes() or to_dask_array(lengths=True) where sizes are unknown."
@@ -48,6 +53,7 @@ class Blocks:
         if "X" in frames and len(frames) > 1:
             for name, data in frames.items():
                 _require_same_count(self.X.npartitions, data.npartitions, name)
+        if "X" in frames and len(frames) > 1 and not all(map(_is_at_hand, frames.values())):
             self.parts = joint_blocks(frames)
             self.lengths = [np.nan] * len(self.parts)
         else:
@@ -57,6 +63,19 @@ class Blocks:
             for name in ("y", "sample_weight")
         )
         self._changes: list[tuple[Callable[..., Block], tuple[Any, ...]]] = []
+        self._ready: dict[int, Block | None] = {}  # what `map_here` has made
+
+    def _table(self) -> list[tuple[Any, ...]] | None:
+        """Return the blocks themselves if they are here, and so small that scheduling shows."""
+        if self.n_jobs or len(self.parts) > _FEW_BLOCKS or not is_unconfigured():
+            return None
+        table = [tuple(map(at_hand, inputs)) for inputs in self._inputs()]
+        if any(isinstance(part, Delayed) for inputs in table for part in inputs):
+            return None
+        return table if _n_values(table) <= _FEW_VALUES else None
+
+    def _inputs(self) -> Iterator[tuple[Any, ...]]:
+        return zip(self.parts, self._y, self._weights, strict=True)
 
     def _aligned(self, data: Any, name: str) -> list[Any]:
         if data is None or (name != "y" and np.isscalar(data)):
@@ -81,15 +100,13 @@ class Blocks:
     def known_lengths(self) -> list[int]:
         """Return each block's number of rows, which may take a pass."""
         if np.isnan(self.lengths).any():
-            self.lengths[:] = dask.compute(*(task(_length, part) for part in self.parts))
+            self.lengths[:] = computed([task(_length, part) for part in self.parts])
         return [int(length) for length in self.lengths]
 
     def check_columns(self, model: Any, *, reset: bool) -> Self:
         """Record in a model, or verify, the width and the column names of X."""
         is_array = isinstance(self.X, da.Array)
-        header = (
-            np.empty((0, self.n_features)) if is_array else pd.DataFrame(columns=self.X.columns)
-        )
+        header = np.empty((0, self.n_features)) if is_array else self.X._meta
         check_names(model, header, reset=reset)
         return self
 
@@ -98,9 +115,9 @@ class Blocks:
         return self.then(_numeric, accept_sparse)
 
     def then(self, change: Callable[..., Block], *args: Any) -> Self:
-        """Return the blocks `change(block, *args)`. Every pass makes them anew."""
+        """Return the blocks `change(block, *args)`. Every graph makes them anew."""
         changed = copy(self)
-        changed._changes = [*self._changes, (change, args)]
+        changed._changes, changed._ready = [*self._changes, (change, args)], {}
         return changed
 
     def map(self, job: Callable[..., Any], *args: Any, weightless: bool = False) -> list[Delayed]:
@@ -111,8 +128,22 @@ class Blocks:
         named = partial(_visit, self._changes, job, args, weightless)
         return [
             task(partial(named, number), *inputs, n_jobs=self.n_jobs)
-            for number, inputs in enumerate(zip(self.parts, self._y, self._weights, strict=True))
+            for number, inputs in enumerate(self._inputs())
         ]
+
+    def map_here(self, job: Callable[..., Any], *args: Any, weightless: bool = False) -> Any:
+        """Return the values of `map` if no scheduler is needed for them, and otherwise None."""
+        if (table := self._table()) is None:
+            return None
+
+        def visit(number: int) -> Any:
+            if number not in self._ready:
+                self._ready[number] = _prepare(self._changes, number, *table[number])
+            return _apply(job, args, weightless, self._ready[number])
+
+        with single_threaded_blas():
+            each = partial(run_task, 1, visit)
+            return run_tasks(each, len(table), total_ns=10 * _n_values(table))
 
     def reduce(
         self,
@@ -122,7 +153,8 @@ class Blocks:
         weightless: bool = False,
     ) -> T:
         """Compute `map`, and merge its results."""
-        result = computed(merged(merge, self.map(job, *args, weightless=weightless)))
+        results = self.map_here(job, *args, weightless=weightless)
+        result = merged_here(merge, results or self.map(job, *args, weightless=weightless))
         require_rows(result is not None)
         return result
 
@@ -169,16 +201,31 @@ def _require_same_order(number: int, X: Any, data: Any, name: str) -> None:
             )
 
 
+def _is_at_hand(frame: Any) -> bool:
+    return not any(isinstance(at_hand(part), Delayed) for part in row_blocks(frame)[0])
+
+
+def _n_values(table: list[tuple[Any, ...]]) -> int:
+    return sum(X.size for X, _, _ in table)
+
+
 def _visit(
     changes: list[Any],
     job: Callable[..., Any],
     args: tuple[Any, ...],
     weightless: bool,
-    number: int,
-    X: Any,
-    y: Any,
-    weights: Any,
+    *inputs: Any,
 ) -> Any:
+    return _apply(job, args, weightless, _prepare(changes, *inputs))
+
+
+def _apply(
+    job: Callable[..., Any], args: tuple[Any, ...], weightless: bool, block: Block | None
+) -> Any:
+    return job(block, *args) if block and (weightless or block.weights.any()) else None
+
+
+def _prepare(changes: list[Any], number: int, X: Any, y: Any, weights: Any) -> Block | None:
     X, y, weights = _own(X, "X"), _own(y, "y"), _own(weights, "sample_weight")
     n_rows = X.shape[0]
     for name, data in ("y", y), ("sample_weight", weights):
@@ -190,7 +237,7 @@ def _visit(
     block = Block(number, X, y, _checked_weights(weights, n_rows))
     for change, given in changes:
         block = change(block, *given)
-    return job(block, *args) if weightless or block.weights.any() else None
+    return block
 
 
 def _checked_weights(weights: Any, n_rows: int) -> np.ndarray:

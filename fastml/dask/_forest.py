@@ -4,7 +4,6 @@ from functools import partial, reduce
 from numbers import Integral
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 
 import fastml.ensemble
@@ -15,10 +14,11 @@ from fastml._algorithms.tree.store import join
 from fastml._protocol.ecosystem import is_classifier
 from fastml._protocol.parameters import draw_seed
 from fastml._protocol.targets import check_label_columns, check_targets
+from fastml._runtime.pool import run_tasks
 from fastml._runtime.progress import progress_bar
 from fastml.dask._base import DaskEstimator
 from fastml.dask._blocks import Blocks, require_rows
-from fastml.dask._graphs import merged, merged_at_once, task
+from fastml.dask._graphs import computed, merged, merged_at_once, run_task, task
 
 
 class _Draft(NamedTuple):
@@ -65,7 +65,7 @@ class _DaskForest(DaskEstimator):
             self.n_classes_ = int(widths[0]) if is_single else widths
 
         with progress_bar(self.verbose, type(self).__name__, self.n_estimators, "tree") as advance:
-            groves = dask.compute(*self._plan_groves(blocks, survey))
+            groves = self._grow_groves(blocks, survey)
             advance(self.n_estimators)
         self._trees_ = join([grove._trees_ for grove in groves])
         self._seeds_ = np.concatenate([grove._seeds_ for grove in groves])
@@ -75,8 +75,8 @@ class _DaskForest(DaskEstimator):
             members = [grove._members for grove in groves]
             self._members_ = _all_members(members) if self.store_targets else None
 
-    def _plan_groves(self: Any, blocks: Blocks, survey: _Survey) -> list[Any]:
-        """Return a delayed forest for each pool."""
+    def _grow_groves(self: Any, blocks: Blocks, survey: _Survey) -> list[Any]:
+        """Return a forest for each pool."""
         sizes = np.array([survey.sizes.get(number, 0) for number in range(len(blocks.parts))])
         n_draws = self.max_samples
         if not (n_draws is None or isinstance(n_draws, Integral)):
@@ -87,19 +87,28 @@ class _DaskForest(DaskEstimator):
         changes = {"max_samples": n_draws, "random_state": None, "verbose": 0}
         draft = _Draft(self._local, vars(self) | changes)
 
-        deals = blocks.then(_read, draft).map(
-            deal, sizes.cumsum() - sizes, n_pools, share, deal_seed
+        blocks, dealing = (
+            blocks.then(_read, draft),
+            (sizes.cumsum() - sizes, n_pools, share, deal_seed),
         )
+        growers = [
+            partial(_grow, draft, len(range(pool, self.n_estimators, n_pools)), seed)
+            for pool, seed in enumerate(seeds)
+        ]
+        if deals := blocks.map_here(deal, *dealing):
+            hands = [list(pool) for pool in zip(*filter(None, deals), strict=True)]
+            return run_tasks(lambda i: run_task(1, growers[i], gather(hands[i])), n_pools)
+
+        deals = blocks.map(deal, *dealing)
         # Deals are joined up to about a pool's size, which bounds the number of transfers.
         if (step := len(deals) // n_pools) > 1:
             starts = range(0, len(deals), step)
             deals = [merged(gather_each, deals[start : start + step]) for start in starts]
         groves = []
-        for pool, seed in enumerate(seeds):
+        for pool, grow in enumerate(growers):
             rows = merged_at_once(gather, [task(partial(_hand, pool), dealt) for dealt in deals])
-            n_trees = len(range(pool, self.n_estimators, n_pools))
-            groves.append(task(partial(_grow, draft, n_trees, seed), rows, n_jobs=self.n_jobs))
-        return groves
+            groves.append(task(grow, rows, n_jobs=self.n_jobs))
+        return computed(groves)
 
 
 def _survey(block: Block, draft: _Draft) -> _Survey:

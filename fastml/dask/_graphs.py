@@ -9,10 +9,13 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from dask.base import get_scheduler
+from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Alias, DataNode, Task, TaskRef
+from scipy import sparse
 
 from fastml._protocol.estimator import with_jobs
 from fastml._runtime.blas import single_threaded_blas
@@ -91,26 +94,76 @@ def task(function: Callable[..., Any], *inputs: Any, n_jobs: int | None = None) 
     key = f"fastml-{label}-{uuid.uuid4().hex}"
     sources = [x for x in inputs if isinstance(x, Delayed)]
     arguments = (TaskRef(x.key) if isinstance(x, Delayed) else x for x in inputs)
-    layer = {key: Task(key, partial(_run, n_jobs or 1, function), *arguments)}
-    return Delayed(key, HighLevelGraph.from_collections(key, layer, sources))  # type: ignore[arg-type]
+    layer = {key: Task(key, partial(run_task, n_jobs, function), *arguments)}
+    return Delayed(key, _graph(key, layer, sources))
 
 
-def _run(n_jobs: int, function: Callable[..., Any], *inputs: Any) -> Any:
+def held(value: Any) -> Delayed:
+    """Return a value as one node of a graph, so that it reaches each worker once."""
+    key = f"fastml-{type(value).__name__}-{uuid.uuid4().hex}"
+    return Delayed(key, _graph(key, {key: DataNode(key, value)}, []))
+
+
+def _graph(name: str, layer: dict[Any, Any], sources: Sequence[Delayed]) -> HighLevelGraph:
+    """Return `HighLevelGraph.from_collections`, without its slow questions to each source."""
+    layers: dict[str, Any] = {name: layer}
+    dependencies: dict[str, set[str]] = {name: set()}
+    for source in sources:
+        graph, (last,) = source.dask, source.__dask_layers__()
+        if not isinstance(graph, HighLevelGraph):
+            graph = HighLevelGraph({last: graph}, {last: set()})
+        layers |= graph.layers
+        dependencies |= graph.dependencies
+        dependencies[name].add(last)
+    return HighLevelGraph(layers, dependencies)
+
+
+def run_task(n_jobs: int | None, function: Callable[..., Any], *inputs: Any) -> Any:
+    """Call a function as a task is called."""
     with single_threaded_blas():
-        return with_jobs(n_jobs, function, *inputs)
+        return with_jobs(n_jobs or 1, function, *inputs)
 
 
-def computed(result: Delayed) -> Any:
-    """Return `result.compute()` without optimising again: `row_blocks` has, once for all passes."""
-    return get_scheduler(collections=[result])(result.dask, result.key)
+def computed(results: Sequence[Delayed]) -> list[Any]:
+    """Return `dask.compute` without optimising again: `row_blocks` has, once for all passes."""
+    graph, keys = _graph("fastml-results", {}, results), [result.key for result in results]
+    return list(get_scheduler(collections=results[:1])(graph, keys))
+
+
+def is_unconfigured() -> bool:
+    """Return whether Dask would use its default threads, with nothing to watch them."""
+    settings = (dask.config.get(name, None) for name in ("num_workers", "pool"))
+    return get_scheduler() is None and not any(settings) and not Callback.active
+
+
+def at_hand(part: Any) -> Any:
+    """Return a block's rows if they lie in this process's memory, and otherwise the block."""
+    if not isinstance(part, Delayed):
+        return part
+    node = part.dask[part.key]
+    while isinstance(node, Alias):
+        node = part.dask.get(node.target)
+    node = node.value if isinstance(node, DataNode) else node
+    is_rows = isinstance(node, np.ndarray | pd.DataFrame | pd.Series) or sparse.issparse(node)
+    return node if is_rows else part
 
 
 def merged(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed]) -> Delayed:
     """Merge the parts that are not None by a fixed tree, so that no bit depends on timing."""
-    while len(parts) > 1:
-        groups = (parts[first : first + _FAN_IN] for first in range(0, len(parts), _FAN_IN))
-        parts = [merged_at_once(merge, group) for group in groups]
-    return parts[0]
+    return _by_tree(partial(merged_at_once, merge), parts, 1)[0]
+
+
+def merged_here(merge: Callable[[list[Any]], Any], parts: Sequence[Any]) -> Any:
+    """Return the value of `merged`, of delayed parts or computed ones. The last step is no task."""
+    if isinstance(parts[0], Delayed):
+        parts = computed(_by_tree(partial(merged_at_once, merge), parts, _FAN_IN))
+    return run_task(1, _by_tree, lambda group: _merge(merge, *group), parts, 1)[0]
+
+
+def _by_tree(join: Callable[[Any], Any], parts: Sequence[Any], n_left: int) -> Sequence[Any]:
+    while len(parts) > n_left:
+        parts = [join(parts[first : first + _FAN_IN]) for first in range(0, len(parts), _FAN_IN)]
+    return parts
 
 
 def merged_at_once(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed]) -> Delayed:
@@ -127,5 +180,5 @@ def as_array(parts: Sequence[Delayed], lengths: Sequence[float], sample: Any) ->
     """Return the array of these blocks of rows, each of the type and width of `sample`."""
     name, rest = f"fastml-rows-{uuid.uuid4().hex}", sample.shape[1:]
     layer = {(name, i, *[0] * len(rest)): part.key for i, part in enumerate(parts)}
-    graph = HighLevelGraph.from_collections(name, layer, parts)  # type: ignore[arg-type]
+    graph = _graph(name, layer, parts)
     return da.Array(graph, name, (tuple(lengths), *((size,) for size in rest)), meta=sample[:0])

@@ -13,6 +13,7 @@ from fastml._algorithms.kmeans.rows import Rows
 from fastml._protocol.ecosystem import ConvergenceWarning
 from fastml._protocol.estimator import warn, warn_not_converged
 from fastml._protocol.parameters import draw_seed
+from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.progress import progress_bar
 from fastml.dask._base import DaskEstimator
 from fastml.dask._blocks import Blocks
@@ -53,6 +54,7 @@ class KMeans(DaskEstimator, fastml.cluster.KMeans):
     def _on_workers(self) -> tuple[str, ...]:  # type: ignore[override]
         return () if isinstance(vars(self).get("labels_"), np.ndarray) else ("labels_",)
 
+    @single_threaded_blas()  # once, rather than for each pass
     def _fit_blocks(self, blocks: Blocks) -> None:
         if callable(self.init) or (isinstance(self.init, str) and self.init == "random-partition"):
             raise ValueError('On Dask, init must be "k-means++", "random" or an array of centres.')

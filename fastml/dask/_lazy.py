@@ -10,10 +10,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.dataframe.utils import meta_nonempty
-from dask.delayed import Delayed, delayed
 
 from fastml._protocol.ecosystem import NotFittedError
-from fastml.dask._graphs import as_array, require_table, row_blocks, task
+from fastml.dask._graphs import as_array, held, require_table, row_blocks, task
 
 
 def predict(model: Any, X: Any) -> Any:
@@ -91,14 +90,14 @@ def lazily(method: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     """Return the result of a method that answers each row by itself."""
     X, ask = require_table(X), partial(_ask, method, args, kwargs)
     parts, lengths = row_blocks(X)
-    held = shared(model)
+    copied = held(deepcopy(model))
     sample = _sample(partial(ask, model), X, parts)
 
     def collect(output: int | None, like: Any) -> Any:
         if hasattr(like, "columns") and not isinstance(like, pd.DataFrame):
             raise ValueError('Dask has no polars frames. Call set_output(transform="pandas").')
         answer = partial(_answer, ask, output, like[:0])
-        answers = [task(answer, held, part, n_jobs=_n_jobs(model)) for part in parts]
+        answers = [task(answer, copied, part, n_jobs=_n_jobs(model)) for part in parts]
         if isinstance(like, pd.DataFrame):
             return dd.from_delayed(answers, meta=like[:0])
         return as_array(answers, lengths, like)
@@ -106,11 +105,6 @@ def lazily(method: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     if isinstance(sample, list):
         return [collect(output, like) for output, like in enumerate(sample)]
     return collect(None, sample)
-
-
-def shared(model: Any) -> Delayed:
-    """Return a copy of a model as one node of a graph, so that it reaches each worker once."""
-    return delayed(deepcopy(model), traverse=False)
 
 
 def _n_jobs(model: Any) -> int | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import dask
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 from scipy import sparse
 
 import fastml.neighbors
@@ -24,7 +24,7 @@ from fastml._protocol.parameters import integer
 from fastml._runtime.memory import require_memory
 from fastml.dask._base import DaskEstimator
 from fastml.dask._blocks import Blocks, require_rows
-from fastml.dask._graphs import as_array, is_dask, merged, task
+from fastml.dask._graphs import as_array, computed, held, is_dask, merged, task
 
 
 class NearestNeighbors(DaskEstimator, fastml.neighbors.NearestNeighbors):
@@ -57,9 +57,13 @@ class NearestNeighbors(DaskEstimator, fastml.neighbors.NearestNeighbors):
             raise ValueError('On Dask, metric cannot be "precomputed". Pass the rows themselves.')
         self._build_index(np.zeros((1, blocks.n_features)))  # checks and names the metric
         del self._index_
-        metric, blocks = (self.metric, self.p, self.metric_params, self.boxsize), blocks.numeric()
-        indexes = dask.persist(*blocks.map(_index, metric, self.leaf_size))
-        blocks.lengths = list(dask.compute(*(task(_size, index) for index in indexes)))
+        metric, given = (self.metric, self.p, self.metric_params, self.boxsize), blocks
+        blocks = given.numeric()  # the model keeps these, without the copies that `map_here` makes
+        if built := given.numeric().map_here(_index, metric, self.leaf_size):
+            indexes, blocks.lengths = list(map(held, built)), list(map(_size, built))
+        else:
+            indexes = dask.persist(*blocks.map(_index, metric, self.leaf_size))
+            blocks.lengths = computed([task(_size, index) for index in indexes])
         sizes = blocks.known_lengths()
         require_rows(any(sizes))
         firsts = (np.cumsum(sizes) - sizes).tolist()
@@ -103,7 +107,7 @@ class NearestNeighbors(DaskEstimator, fastml.neighbors.NearestNeighbors):
         return int(k)
 
     def _nearest_to(self, queries: Delayed, k: int, own_block: int | None) -> Delayed:
-        indexes = self._indexes_ if self._is_in_blocks else {0: (delayed(self._index_), 0)}
+        indexes = self._indexes_ if self._is_in_blocks else {0: (held(self._index_), 0)}
         parts = []
         for number, (index, first) in indexes.items():
             search = partial(_search, first, k, self.eps, number == own_block)
@@ -117,7 +121,7 @@ class NearestNeighbors(DaskEstimator, fastml.neighbors.NearestNeighbors):
             return Nearest(*dask.compute(*self.kneighbors(X, n_neighbors)))
         if not self._is_in_blocks:
             return super()._nearest(X, n_neighbors, include_self)
-        queries = delayed(self._check_queries(X), traverse=False)
+        queries = held(self._check_queries(X))
         return self._nearest_to(queries, self._count(n_neighbors, False), None).compute()
 
     def _within(
@@ -129,7 +133,7 @@ class NearestNeighbors(DaskEstimator, fastml.neighbors.NearestNeighbors):
             raise ValueError("On Dask, a search by radius needs X. Pass a block of it at a time.")
         queries = self._check_queries(X)
         radii = self._radii(radius, queries.shape[0])
-        queries = delayed(queries, traverse=False)
+        queries = held(queries)
         parts = [
             task(within_in, index, first, queries, radii, n_jobs=self.n_jobs)
             for index, first in self._indexes_.values()

@@ -1,6 +1,7 @@
 """What holds for every estimator, and for every way in which Dask holds data."""
 
 import pickle
+from functools import partial
 
 import dask
 import dask.array as da
@@ -8,6 +9,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
+from dask.delayed import Delayed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -26,6 +29,25 @@ FRAME = pd.DataFrame(X, columns=list("abcde"))
 
 def forbidden(*args, **kwargs):
     raise AssertionError("something was computed")
+
+
+@each_case
+def test_blocks_at_hand_need_no_scheduler_and_give_the_same_bits(case, monkeypatch):
+    frame, labels = dd.from_pandas(FRAME, 11).persist(), dd.from_pandas(pd.Series(y), 11).persist()
+    for rows, targets, queries in (split(X), split(y), X), (frame, labels, FRAME):
+        with dask.config.set(scheduler="synchronous"):
+            expected = answers(case.new().fit(rows, targets), queries)
+        with monkeypatch.context() as patch:
+            patch.setattr(Delayed, "__dask_scheduler__", forbidden)
+            model = case.new().fit(rows, targets)
+        assert_same_answers(answers(model, queries), expected)
+
+
+def test_dasks_settings_and_callbacks_hold_for_blocks_at_hand(monkeypatch):
+    monkeypatch.setattr(Delayed, "__dask_scheduler__", forbidden)
+    for setting in partial(dask.config.set, num_workers=1), Callback:
+        with setting(), pytest.raises(AssertionError, match="computed"):
+            fd.PCA().fit(split(X))
 
 
 @each_case
