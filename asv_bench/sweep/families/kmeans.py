@@ -3,7 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from sklearn.metrics import pairwise_distances, pairwise_distances_argmin
+from sklearn.metrics import (
+    pairwise_distances,
+    pairwise_distances_argmin,
+    pairwise_distances_argmin_min,
+)
 from sklearn.preprocessing import OneHotEncoder, normalize
 
 from asv_bench.benchmarks.common import find
@@ -37,6 +41,7 @@ def medoids(setting="", n_clusters=8, metric="euclidean", **options):
         return {
             "predict one row": lambda: pairwise_distances_argmin(row, centers, metric=metric),
             "predict": lambda: pairwise_distances_argmin(X, centers, metric=metric),
+            "score": lambda: -pairwise_distances_argmin_min(X, centers, metric=metric)[1].sum(),
             "transform": lambda: pairwise_distances(X, centers, metric=metric),
             "fit": lambda: faster_pam(
                 pairwise_distances(X, metric=metric), n_clusters, random_state=0
@@ -44,7 +49,7 @@ def medoids(setting="", n_clusters=8, metric="euclidean", **options):
         }
 
     params = {"n_clusters": n_clusters, "metric": metric}
-    options |= {"large": 4000, "power": 2, "model_rows": 300}
+    options |= {"large": 4000, "power": 2, "model_rows": 300, "more": SCORE}
     return replace(estimator("cluster.KMedoids", setting, params=params, **options), peer=peer)
 
 

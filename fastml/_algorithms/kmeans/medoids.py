@@ -1,12 +1,13 @@
 """k-medoids by FasterPAM, on distances that are kept if they fit and otherwise measured anew."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._algorithms.neighbors import Index, Metric, build_index, scan
 from fastml._algorithms.neighbors.index import in_row_order
-from fastml._kernels.kmeans.medoids import Medoids, try_swaps
+from fastml._kernels.kmeans.medoids import Medoids, draw_medoid, try_swaps
 from fastml._runtime.memory import memory_limit, require_memory
 from fastml._runtime.pool import checkpoint
 from fastml._runtime.progress import Advance, silent
@@ -26,7 +27,8 @@ class Distances:
         self._index = index if index.rows is None else Index(index.metric, in_row_order(index))
         self.n_rows, self.unit = X.shape[0], 1.0
         sample = self._measure(self._index.points[:1], np.float64)
-        self.unit = 2.0 ** np.frexp(np.median(sample[sample > 0]))[1] if sample.any() else 1.0
+        if (sample := np.sort(sample[sample > 0])).size:
+            self.unit = 2.0 ** math.frexp(sample[sample.size // 2])[1]
         self._height = max(_BLOCK_ENTRIES // self.n_rows, 1)
         self.starts = range(0, self.n_rows, self._height)
         self._room = min(_KEPT_BYTES, memory_limit() // 8)
@@ -54,12 +56,12 @@ class Distances:
 
         def store(part: slice, reduced: np.ndarray) -> None:
             distances = scan.finished(self._index, np.ascontiguousarray(reduced))
-            with np.errstate(over="ignore"):
-                np.multiply(distances, 1 / self.unit, out=lines[part], casting="same_kind")
+            np.multiply(distances, 1 / self.unit, out=lines[part], casting="same_kind")
             if dtype is np.float32:
                 np.minimum(lines[part], _FARTHEST, out=lines[part])
 
-        scan.map_blocks(self._index, queries, store)
+        with np.errstate(over="ignore"):
+            scan.map_blocks(self._index, queries, store)
         return lines
 
 
@@ -76,14 +78,11 @@ def spread_rows(
     distances: Distances, weights: np.ndarray, n_clusters: int, random: np.random.Generator
 ) -> np.ndarray:
     """Return rows drawn in proportion to their weight and their distance from earlier ones."""
-    rows, closest = np.empty(n_clusters, np.intp), np.full(distances.n_rows, _FARTHEST)
-    is_free, weights = np.ones(distances.n_rows), weights / weights.max()
-    for number in range(n_clusters):
-        chances = is_free * weights * closest
-        edges = (chances if chances.any() else is_free).cumsum()
-        rows[number] = (edges / edges[-1]).searchsorted(random.random(), "right")
-        is_free[rows[number]] = 0
-        np.minimum(closest, distances.to(rows[number : number + 1])[0], out=closest)
+    rows, line = np.empty(n_clusters, np.intp), np.full(distances.n_rows, _FARTHEST, np.float32)
+    state = weights / weights.max(), line.astype(np.float64), np.empty(distances.n_rows)
+    for number, share in enumerate(random.random(n_clusters).tolist()):
+        rows[number] = row = draw_medoid(line, *state, share)
+        line = distances.to(slice(row, row + 1))[0]
     return rows
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fastml._algorithms.kmeans.rows import Rows, middle_of, totals_of
-from fastml._kernels.common.tile import empty_panels, pack_panels
+from fastml._kernels.common.tile import empty_panels
 from fastml._kernels.kmeans.screen import WIDTH, new_stage
 from fastml._kernels.kmeans.seeding import (
     CHUNK,
@@ -15,6 +15,7 @@ from fastml._kernels.kmeans.seeding import (
     Trials,
     adopt_seed,
     draw_rows,
+    pack_block,
     try_on_panels,
     try_on_rows,
     try_on_sparse_rows,
@@ -110,7 +111,7 @@ def _packed(rows: Rows, origin: np.ndarray) -> np.ndarray:
     panels = empty_panels(rows.n_rows, rows.n_features, np.float32)
 
     def pack(start: int, stop: int) -> None:
-        pack_panels(rows.X, np.arange(start, stop), origin, panels[start // WIDTH :])
+        pack_block(rows.X, origin, new_stage(rows.n_features), panels, start, stop)
 
     run_blocks(pack, rows.n_rows, 3 * rows.row_ns, multiple_of=WIDTH)
     return panels

@@ -27,6 +27,32 @@ class Medoids(NamedTuple):
     losses: np.ndarray  # what removing each medoid would cost
 
 
+@kernel
+def draw_medoid(
+    distances: np.ndarray, weights: np.ndarray, closest: np.ndarray, edges: np.ndarray, share: float
+) -> int:
+    """Lower `closest` to the last medoid's `distances`, and draw a row by weight times that.
+
+    The row is the one at this `share` of the total, and its `closest` becomes -1 so that it is not
+    drawn again. If no row has a chance, all have the same. `edges` is scratch.
+    """
+    total = 0.0
+    for row in range(closest.size):
+        closest[row] = min(closest[row], distances[row])
+        total += weights[row] * max(closest[row], 0.0)
+        edges[row] = total
+    for row in range(0 if total else closest.size):
+        total += closest[row] >= 0
+        edges[row] = total
+    row, span = 0, closest.size
+    while span > 1:
+        half = span >> 1
+        row += half * (edges[row + half - 1] / total <= share)
+        span -= half
+    closest[row] = -1
+    return row
+
+
 @inline
 def _cushion(state: Medoids, row: int) -> float:
     second = np.float64(state.second[row])

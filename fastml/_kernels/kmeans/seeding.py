@@ -115,6 +115,21 @@ def try_on_rows(
 
 
 @kernel
+def pack_block(
+    X: np.ndarray, origin: np.ndarray, stage: Stage, panels: np.ndarray, start: int, stop: int
+) -> None:
+    """Pack some rows in their panels, from the start of one."""
+    for first in range(start, stop, WIDTH):
+        n_lanes = min(WIDTH, stop - first)
+        for lane in range(n_lanes):
+            stage.rows[lane] = first + lane
+        pack_rows(X, origin, stage, 0, n_lanes)
+        for feature in range(X.shape[1]):
+            values = simd.load(stage.panel, feature * WIDTH, WIDTH)
+            simd.store(panels, (first // WIDTH, feature, 0), values)
+
+
+@kernel
 def try_on_panels(
     panels: np.ndarray, trials: Trials, state: Seeding, gains: np.ndarray, start: int, stop: int
 ) -> None:

@@ -113,7 +113,12 @@ def _two_nearest(X: Sparse, row: int, table: Table) -> tuple[int, float, float, 
 def nearest_sparse(X: Sparse, table: Table, labels: np.ndarray, start: int, stop: int) -> None:
     """Label some rows, keeping no bounds. A row with no finite distance gets -1."""
     for row in range(start, stop):
-        nearest, least, _, norm = _two_nearest(X, row, table)
+        if table.norms.size <= DOUBLES:
+            scores, norm = _scores(X, row, table, 0)
+            least = simd.reduce_min(scores)
+            nearest = simd.trailing_zeros(simd.bits(scores == least))
+        else:
+            nearest, least, _, norm = _two_nearest(X, row, table)
         labels[row] = nearest if least + norm < np.inf else -1
 
 
