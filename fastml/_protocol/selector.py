@@ -30,14 +30,15 @@ class Selector(SelectorMixin, Estimator):
         return super().transform(X)
 
     def _becomes_floats(self, X: Any) -> bool:
-        """Return whether X is a pandas frame that is to be returned as an array of floats."""
+        """Return whether X is a frame that is to be returned as an array of floats."""
         output = vars(self).get("_sklearn_output_config", {}).get("transform")
-        if not hasattr(X, "iloc") or X.ndim != 2:
+        output = output or get_config()["transform_output"]
+        if type(X).__name__ != "DataFrame" or output != "default":
             return False
-        dtypes = set(X.dtypes.tolist())
-        is_plain = all(isinstance(t, np.dtype) and t.kind in "iuf" for t in dtypes)
-        is_array = (output or get_config()["transform_output"]) == "default"
-        return is_array and is_plain and bool(dtypes) and np.result_type(*dtypes) in FLOATS
+        dtypes = set(getattr(X, "dtypes", ()))
+        if dtypes and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in dtypes):
+            return np.result_type(*dtypes) in FLOATS
+        return set(map(repr, dtypes)) == {"Float64"}  # of polars
 
     def _take(self, X: Any, columns: np.ndarray) -> Any:
         return X[:, columns]

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -131,11 +132,12 @@ def test_a_column_that_nearly_is_y_does_not_hide_the_others(direction, criterion
     assert np.allclose(found.scores_[1:], mild.scores_[1:], rtol=1e-4)
 
 
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
 @pytest.mark.parametrize("output", ["default", "pandas"])
 @pytest.mark.parametrize("dtypes", ["ddd", "fff", "fld", "lll", "fbf"])
-def test_a_frame_is_transformed_as_scikit_learn_would(dtypes, output):
-    X = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (40, 3)), columns=list("abc"))
-    X = X.astype(dict(zip("abc", dtypes, strict=True)))
+def test_a_frame_is_transformed_as_scikit_learn_would(dtypes, output, library):
+    values = np.random.default_rng(0).integers(0, 9, (3, 40))
+    X = library.DataFrame({name: values[j].astype(dtypes[j]) for j, name in enumerate("abc")})
     model = StepwiseSelector(max_features=2).set_output(transform=output).fit(X, X["a"] + X["c"])
     found, expected = model.transform(X), SelectorMixin.transform(model, X)
     assert type(found) is type(expected)
