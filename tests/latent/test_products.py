@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from fastml._algorithms.latent.affine import affine_map
 from fastml._algorithms.latent.products import product, project, row_products
@@ -100,6 +101,17 @@ def test_an_affine_map_writes_its_own_rows_and_no_others(order, dtypes):
             wanted[3:stop] = (X[3:stop] - (0 if origin is None else origin)) @ axes.T + 2
             assert affine_map(X, axes, origin, 2)(X[3:stop], out[3:stop])
             assert_array_equal(out, wanted)
+
+
+@pytest.mark.parametrize("n_rows", [1, 9, 900])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sparse_projections_equal_numpys(n_rows, order, dtype):
+    X = whole(n_rows, 300, dtype=dtype)
+    X[X < 8] = 0
+    for width in 1, 4, 7:
+        axes = whole(width, 600, dtype=dtype, order=order)[:, :300]
+        assert_array_equal(project(sparse.csr_array(X), axes, X[0], 2), (X - X[0]) @ axes.T + 2)
 
 
 def test_a_mean_keeps_the_digits_that_the_rows_lack():
