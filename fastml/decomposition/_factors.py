@@ -54,7 +54,12 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 def rebuilt(codes: Any, components: np.ndarray, mean: Any = None) -> np.ndarray:
     """Check the input of `inverse_transform` and return codes @ components + mean, in one pass."""
-    X = check_matrix(codes, "X", order=None, accept_sparse=True, scan=False)
+    # What `transform` returns needs no conversion, which takes a fifth of a small call.
+    is_ready = type(codes) is np.ndarray and codes.ndim == 2 and codes.dtype is components.dtype
+    if is_ready and codes.size and codes.flags.carray and codes.itemsize in (4, 8):
+        X = codes
+    else:
+        X = check_matrix(codes, "X", order=None, accept_sparse=True, scan=False)
     if X.shape[1] != len(components):
         raise ValueError(f"X has {X.shape[1]} columns, but there are {len(components)} components.")
     try:

@@ -30,18 +30,15 @@ def affine_map(X: np.ndarray, axes: np.ndarray, origin: Any = None, bias: Any = 
         return lambda rows, out: kernels.dot_rows(rows, padded[0], padded[1:], bias, out)
     panels = kernels.empty_panels(depth, width, dtype)
     start = kernels.pack(*flattened(axes.T), depth, bias, panels)
-    is_widened = X.dtype != dtype and width > 1.5 * LANES
-    # A whole tile that also centres needs more than sixteen registers. Copying columns costs more.
-    is_by_column = X.strides[0] < X.strides[1]
-    is_wide = width * dtype.itemsize > REGISTER_BYTES * (2 if is_by_column else 1)
-    spills = is_wide and origin is not None and REGISTER_COUNT < 32
-    if not (is_widened or spills):
+    is_widened = width > 1.5 * LANES and X.itemsize < axes.itemsize
+    if not is_widened and (origin is None or not _spills(X, axes)):
         origin = None if origin is None else np.full(depth, origin, dtype)
         band = 96 if width < 64 * depth else 24  # writing to many long rows at once is slow
-        given = depth, origin, panels, start, band
-        return lambda rows, out: kernels.map_rows(*flattened(rows), *given, out)
+        return lambda rows, out: kernels.map_rows(
+            *flattened(rows), depth, origin, panels, start, band, out
+        )
     origin = np.full(depth, 0 if origin is None else origin, dtype)
-    band = 48 if is_by_column else 6 * min(4000 // depth + 2, 16)
+    band = 48 if X.strides[0] < X.strides[1] else 6 * min(4000 // depth + 2, 16)
 
     def fill(rows: np.ndarray, out: np.ndarray) -> bool:
         x = flattened(rows if rows.itemsize in rows.strides else rows.copy())
@@ -49,6 +46,12 @@ def affine_map(X: np.ndarray, axes: np.ndarray, origin: Any = None, bias: Any = 
         return kernels.map_centred_rows(*x, origin, panels[start:], band, room, out)
 
     return fill
+
+
+def _spills(X: np.ndarray, axes: np.ndarray) -> bool:
+    """Return whether centring in the tile lacks registers, and costs more than a copy of X."""
+    n_registers = len(axes) * axes.itemsize / REGISTER_BYTES
+    return REGISTER_COUNT < 32 and n_registers > (2 if X.strides[0] < X.strides[1] else 1)
 
 
 def transposed_product(A: np.ndarray, B: np.ndarray, start: int, stop: int) -> np.ndarray:
