@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._algorithms.latent.affine import affine_map
+from fastml._algorithms.latent.affine import affine_map, flattened
 from fastml._kernels.linear import chances, products
 from fastml._kernels.linear.rows import Rows
 from fastml._runtime.pool import run_blocks
@@ -31,7 +31,12 @@ def row_multiplier(X: Any, coef: np.ndarray, bias: Any, origin: Any = None) -> M
     if is_dense and (len(coef) > 1 or origin is not None):
         fill = affine_map(X, np.asarray(coef, float), origin, bias)
         return lambda start, stop, out: fill(X[start:stop], out)
-    columns, bias = np.ascontiguousarray(coef.T, float), np.full(len(coef), bias, float)
+    bias = np.full(len(coef), bias, float)
+    is_ready = coef.flags.f_contiguous and coef.dtype == float
+    if not is_dense and not is_ready and X.data.size < 1.5 * X.shape[1]:  # too few to transpose for
+        given = flattened(coef if coef.dtype == np.float32 else np.asarray(coef, float))
+        return lambda start, stop, out: products.multiply_scant(_rows(X), start, *given, bias, out)
+    columns = np.ascontiguousarray(coef.T, float)
 
     def multiply(start: int, stop: int, out: np.ndarray) -> bool:
         if is_dense and not X.flags.fnc:
@@ -134,9 +139,6 @@ def _score_blocks(
     """
     (n_rows, n_features), is_dense = X.shape, isinstance(X, np.ndarray)
     coef, n_values = coef.reshape(-1, n_features), X.size
-    if not is_dense and n_values < n_features / 4:  # transpose only the coefficients needed
-        needed = np.arange(n_values, dtype=X.indices.dtype)
-        X, coef = Rows(X.indptr, needed, X.data, _NO_ORIGIN), coef[:, X.indices]
     width, is_tiny = len(coef), is_dense and n_values * len(coef) < _TINY
     if not is_tiny:
         multiply = row_multiplier(X, coef, intercept)

@@ -89,6 +89,28 @@ def add_rows(X: Rows, start: int, stop: int, factors: np.ndarray, total: np.ndar
         row_add(X, row, factors[row], total)
 
 
+@kernel(fastmath=frozenset({"contract"}))
+def multiply_scant(
+    X: Rows, start: int, coef: np.ndarray, step: int, pace: int, bias: np.ndarray, out: np.ndarray
+) -> bool:
+    """Do as `multiply_matrix` does, with matrix[column, j] at coef[j * step + column * pace]."""
+    end, zero = bias.size - 1, 0.0
+    for j in range(0, bias.size, 4):
+        q, r, s = min(j + 1, end), min(j + 2, end), min(j + 3, end)
+        for row in range(len(out)):
+            first, last = span(X, start + row)
+            a, b, c, d = bias[j], bias[q], bias[r], bias[s]
+            for position in range(first, last):
+                column, value = entry(X, first, position)
+                at = column * pace
+                a, b = a + coef[j * step + at] * value, b + coef[q * step + at] * value
+                c, d = c + coef[r * step + at] * value, d + coef[s * step + at] * value
+            for k in range(j, min(j + 4, bias.size)):
+                out[row, k] = a
+                a, b, c, zero = b, c, d, zero + (a - a)
+    return zero == 0
+
+
 @kernel
 def multiply_matrix(
     X: Rows, start: int, stop: int, matrix: np.ndarray, bias: np.ndarray, out: np.ndarray
