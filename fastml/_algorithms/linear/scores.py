@@ -110,6 +110,7 @@ def grade_chances(
     out = np.empty(X.shape[0], np.intp) if only_best else np.empty((X.shape[0], len(ranks)))
     shares = -np.expm1(-np.diff(thresholds))[:, None]
     places = np.where(ranks < len(thresholds), ranks, -1)  # the top rank is above the last one
+    countdown = np.arange(len(ranks), 0, -1).astype(np.min_scalar_type(len(ranks)))[:, None]
 
     def finish(rows: slice, scores: np.ndarray) -> None:
         below, above = sides = np.empty((2, len(thresholds), len(scores)))
@@ -118,8 +119,11 @@ def grade_chances(
         # The difference of two sigmoids, in a form that does not cancel.
         below[1:] *= above[:-1]
         below[1:] *= shares
-        found = sides.reshape(-1, len(scores))[places].T
-        out[rows] = found.argmax(axis=1) if only_best else found
+        found = sides.reshape(-1, len(scores))[places]
+        if only_best:  # argmax would transpose, then make a call for each row
+            out[rows] = len(ranks) - ((found == found.max(axis=0)) * countdown).max(axis=0)
+        else:
+            out[rows] = found.T
 
     _score_blocks(X, coef, 0.0, None, finish, 4 * len(ranks))
     return out
