@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from fastml._protocol.inputs import check_features, check_matrix
+from fastml._protocol.frames import column_names
+from fastml._protocol.inputs import check_features, check_matrix, has_usual_columns
 from fastml._protocol.parameters import ARRAY, one_of
 from fastml._protocol.state import require, require_array
 
@@ -81,7 +82,9 @@ def require_categories(estimator: Any) -> None:
 
 def check_names(estimator: Any, X: Any, *, reset: bool) -> None:
     """Record or verify the width and column names of X, and nothing else."""
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    shape = getattr(X, "shape", ())
+    if len(shape) != 2 or not has_usual_columns(estimator, shape[1], column_names(X), reset):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 def is_frame(X: Any) -> bool:

@@ -53,7 +53,7 @@ def check_features(
     if (plain := wanted.quickly(X)) is None:
         X = validate_data(estimator, _screened(X, "X"), reset=reset, **wanted.options())
         return wanted.normalised(X)
-    if not _has_usual_columns(estimator, plain.shape[1], column_names(X), reset):
+    if not has_usual_columns(estimator, plain.shape[1], column_names(X), reset):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     return plain
 
@@ -107,7 +107,7 @@ def is_plain(values: Any, ndim: int, kinds: str) -> bool:
     return type(values) is np.ndarray and values.ndim == ndim and values.dtype.kind in kinds
 
 
-def _has_usual_columns(estimator: Any, width: int, names: list[Any] | None, reset: bool) -> bool:
+def has_usual_columns(estimator: Any, width: int, names: list[Any] | None, reset: bool) -> bool:
     """Record or verify the columns, unless they give scikit-learn anything to say or undo."""
     known = vars(estimator).get("feature_names_in_")
     if not reset:
