@@ -123,6 +123,13 @@ class HuberFit(Fit):
         return "linear_model.HuberRegressor", {}, table, (100_000, 30)
 
 
+class HuberNearlySquareFit(Fit):
+    """HuberRegressor fit, 300 x 200."""
+
+    def case(self):
+        return "linear_model.HuberRegressor", {}, table, (300, 200)
+
+
 class QuantileFit(Fit):
     """QuantileRegressor fit at the median, 5,000 x 10."""
 
@@ -197,6 +204,13 @@ class LinearSVRFit(Fit):
 
     def case(self):
         return "svm.LinearSVR", {"random_state": 0}, table, (50_000, 30)
+
+
+class LinearSVRSmallFit(Fit):
+    """LinearSVR fit, 2,000 x 30."""
+
+    def case(self):
+        return "svm.LinearSVR", {"random_state": 0}, table, (2_000, 30)
 
 
 class LogisticPredict(Fit):

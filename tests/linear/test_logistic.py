@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model as theirs
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml.linear_model import LogisticRegression
+from fastml.linear_model import LogisticRegression, OrdinalRegression
+from fastml.svm import LinearSVC
 from tests.linear.problems import awkward, classes, each_form, table, violation
 
 each_count = pytest.mark.parametrize("n_classes", [2, 3])
@@ -112,3 +113,33 @@ def test_a_warm_start_has_nothing_left_to_do_and_a_short_fit_warns(n_classes):
     assert LogisticRegression(warm_start=True).fit(X, y).fit(X, y).n_iter_ == 1
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         LogisticRegression(max_iter=1).fit(X, y)
+
+
+@each_form
+@pytest.mark.parametrize("size", [1e6, 999_999_999, 1e20])
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [
+        (LogisticRegression(), 2),
+        (LogisticRegression(C=np.inf), 2),
+        (LogisticRegression(l1_ratio=1), 2),
+        (LogisticRegression(), 3),
+        (OrdinalRegression(), 3),
+        (LinearSVC(), 2),
+        (LinearSVC("l1"), 2),
+    ],
+    ids=str,
+)
+def test_a_spike_counts_only_on_the_wrong_side_of_its_class(form, size, model, n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = classes(X.sum(axis=1) + rng.normal(size=200), n_classes)
+    X[:, 2] *= 1e5
+    y[:2] = n_classes - 1
+    expected = model.fit(X[1:], y[1:]).coef_
+    X[0, 0] = size
+    assert_allclose(model.fit(form(X), y).coef_, expected, rtol=1e-3, atol=1e-8)
+    X[1, 1] = -1e6  # which only a coefficient of about zero can keep from a vast loss
+    coef = np.atleast_2d(model.fit(form(X), y).coef_)[-1]
+    assert coef[0] > 0.2
+    assert abs(coef[1]) < 1e-4

@@ -40,7 +40,7 @@ def central_path(
     The path ends when rounding or slow progress make it useless.
     """
     design, weights, n, d = objective.design, objective.weights, edges.size, len(l2)
-    bounds = np.empty((BOUND_FIELDS, 2 * n + bool(budget)))
+    edges, bounds = edges * (weights > 0), np.empty((BOUND_FIELDS, 2 * n + bool(budget)))
     sides = bounds[:, : 2 * n].reshape(BOUND_FIELDS, 2, *edges.shape)
     size = float(weights @ abs(edges[0]) / weights.sum()) or 1.0
     sides[SLACKS], sides[SHARES] = (high - low) / 2, weights
@@ -48,7 +48,7 @@ def central_path(
     if budget:
         bounds[[SLACKS, PRICES, SHARES], -1] = budget / weights.mean(), size / 3, weights.mean()
     pulls = np.full(edges.shape, (low + high) / 2).ravel()
-    at, (slacks, prices) = Iterate(np.zeros(d), pulls, edges.flatten(), bounds), bounds[:2]
+    at, (slacks, prices) = Iterate(np.zeros(d), pulls, edges.ravel(), bounds), bounds[:2]
     scratch, gap = (np.empty(d + bool(budget)), np.empty(design.n_rows)), np.inf
     given = design.rows, at, l2, objective.fit_intercept, float(budget)
     least_gap = _FINEST_GAP * size * weights.sum()

@@ -1,5 +1,6 @@
 """Logistic regression: the solver's start, and what an unpenalised fit has to report."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastml._algorithms.linear.losses import named_loss, penalty_on
 from fastml._algorithms.linear.newton import Point, Solution, cholesky_solver
 from fastml._algorithms.linear.objectives import RowLoss
 from fastml._algorithms.linear.softmax import Softmax
+from fastml._algorithms.linear.spikes import fit_beside_spikes
 from fastml._algorithms.linear.working_set import minimise
 from fastml._runtime.blas import single_threaded_blas
 
@@ -91,8 +93,17 @@ def fit_logistic(
     """Minimise the weighted log loss plus a penalty of the given L1 and L2 strengths."""
     design = centred_design(X, weights, settings.fit_intercept).compressed()
     refuse_tiny_columns(design, weights, sum(strengths))
-    objective = log_loss_of(design, codes, n_classes, weights, settings.fit_intercept)
-    return solve_logistic(objective, np.bincount(codes, weights, n_classes), strengths, settings)
+    under = partial(log_loss_of, design, codes, n_classes, fit_intercept=settings.fit_intercept)
+
+    def fit(kept: np.ndarray) -> Logistic:
+        totals = np.bincount(codes, kept, n_classes)
+        return solve_logistic(under(kept), totals, strengths, settings)
+
+    def loss(own: np.ndarray, found: Logistic) -> float:
+        objective = under(own)
+        return objective.evaluate(objective.start((found.coef, found.intercept), 0.0)).value
+
+    return fit_beside_spikes(design, weights, codes, fit, loss)
 
 
 def solve_logistic(

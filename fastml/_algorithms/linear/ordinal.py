@@ -8,8 +8,15 @@ from scipy.special import logit
 from fastml._algorithms.linear.design import Design, centred_design, refuse_tiny_columns
 from fastml._algorithms.linear.fits import Fit, Settings
 from fastml._algorithms.linear.losses import named_loss
-from fastml._algorithms.linear.newton import Curvature, Point, cholesky_solver, minimise_smooth
+from fastml._algorithms.linear.newton import (
+    Curvature,
+    Point,
+    Solution,
+    cholesky_solver,
+    minimise_smooth,
+)
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
+from fastml._algorithms.linear.spikes import fit_beside_spikes
 from fastml._runtime.blas import single_threaded_blas
 
 
@@ -80,10 +87,18 @@ def fit_ordinal(
     """
     design = centred_design(X, weights).compressed()
     refuse_tiny_columns(design, weights, alpha)
-    objective, d = _ProportionalOdds(design, codes, weights), design.n_columns
-    start = np.append(np.zeros(d), logit(objective.totals.cumsum()[:-1] / weights.sum()))
-    l2 = alpha * (np.arange(start.size) < d)
-    found = minimise_smooth(objective, l2, start, settings.tol, settings.max_iter, settings.advance)
+    d = design.n_columns
+
+    def solve(kept: np.ndarray) -> Solution:
+        objective = _ProportionalOdds(design, codes, kept)
+        start = np.append(np.zeros(d), logit(objective.totals.cumsum()[:-1] / kept.sum()))
+        l2, limits = alpha * (np.arange(start.size) < d), (settings.tol, settings.max_iter)
+        return minimise_smooth(objective, l2, start, *limits, settings.advance)
+
+    def loss(own: np.ndarray, found: Solution) -> float:
+        return _ProportionalOdds(design, codes, own).evaluate(found.coef).value
+
+    found = fit_beside_spikes(design, weights, codes, solve, loss)
     coef = found.coef[:d].copy()
     fit = Fit(coef, found.coef[d:] + design.origin @ coef, found.n_iter, found.converged)
     return fit, found.point.value / weights.sum()

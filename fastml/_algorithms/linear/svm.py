@@ -18,6 +18,7 @@ from fastml._algorithms.linear.losses import Loss, is_smooth, penalty_on
 from fastml._algorithms.linear.multipliers import is_gap_small, minimise_kinked, target_scale
 from fastml._algorithms.linear.newton import Solution
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
+from fastml._algorithms.linear.spikes import fit_beside_spikes
 from fastml._algorithms.linear.tied import TiedColumns
 from fastml._algorithms.linear.working_set import minimise
 from fastml._kernels.common.rng import new_stream
@@ -104,6 +105,20 @@ def _fit_machines(
 ) -> list[Machine]:
     size = MACHINES if is_dual and design.is_sparse else 1
 
+    def finish(objective: RowLoss, start: Machine | None) -> Machine:
+        if not recipe.loss.is_signed:
+            return _fit_primal(objective, recipe, start)
+        signs = objective.targets
+        under = partial(RowLoss, design, recipe.loss, signs, fit_intercept=recipe.bias > 0)
+        return fit_beside_spikes(
+            design,
+            objective.weights,
+            signs,
+            lambda kept: _fit_primal(under(kept), recipe, start),
+            lambda own, machine: under(own).evaluate(machine.coef).value,
+            lengths,
+        )
+
     def fit(group: int) -> list[Machine]:
         numbers = range(n_machines)[group * size :][:size]
         objectives = [
@@ -115,7 +130,7 @@ def _fit_machines(
         machines = []
         for objective, start in zip(objectives, starts, strict=True):
             is_done = start is not None and start.converged
-            machines.append(start if is_done else _fit_primal(objective, recipe, start))
+            machines.append(start if is_done else finish(objective, start))
             advance(1)
         return machines
 

@@ -76,7 +76,8 @@ def interior_step(
         substitute(factor, move.size, move)
         widening = move[-1] if budget > 0 else 0.0
         for row in range(n_rows):
-            image[row] = row_dot(X, row, move) + move[last]
+            # A row of no weight stands aside, so that it cannot shorten the step.
+            image[row] = row_dot(X, row, move) + move[last] if shares[row] > 0 else 0.0
             for edge in range(n_edges):
                 i = edge * n_rows + row
                 turn = opening[i] - (image[row] + widening * at.pulls[i]) * gives[i]
