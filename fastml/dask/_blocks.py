@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 
 from fastml._algorithms.blockwise.passes import Block
 from fastml._protocol.categories import check_names
+from fastml._protocol.frames import frame_numbers
 from fastml._protocol.inputs import check_matrix, check_vector
 from fastml._protocol.targets import check_weights
 from fastml._runtime.blas import single_threaded_blas
@@ -112,7 +113,8 @@ class Blocks:
 
     def numeric(self, *, accept_sparse: bool = True) -> Self:
         """Return the blocks with X checked as a matrix of floats."""
-        return self.then(_numeric, accept_sparse)
+        is_plain = is_frame(self.X) and frame_numbers(self.X._meta) is not None
+        return self.then(_numeric, accept_sparse, is_plain)
 
     def then(self, change: Callable[..., Block], *args: Any) -> Self:
         """Return the blocks `change(block, *args)`. Every graph makes them anew."""
@@ -249,5 +251,6 @@ def _checked_weights(weights: Any, n_rows: int) -> np.ndarray:
     return check_weights(weights, n_rows)
 
 
-def _numeric(block: Block, accept_sparse: bool) -> Block:
-    return block._replace(X=check_matrix(block.X, "X", accept_sparse=accept_sparse))
+def _numeric(block: Block, accept_sparse: bool, is_plain_frame: bool) -> Block:
+    X = block.X.to_numpy() if is_plain_frame else block.X  # asking each for its dtypes is slow
+    return block._replace(X=check_matrix(X, "X", accept_sparse=accept_sparse))

@@ -7,6 +7,7 @@ import numpy as np
 import fastml.cluster
 from fastml._algorithms.blockwise import kmeans
 from fastml._algorithms.blockwise.passes import Block, added
+from fastml._algorithms.blockwise.pools import Hand, gather
 from fastml._algorithms.directions import unit_rows
 from fastml._algorithms.kmeans.lloyd import best_of
 from fastml._algorithms.kmeans.rows import Rows
@@ -63,10 +64,22 @@ class KMeans(DaskEstimator, fastml.cluster.KMeans):
         random = np.random.RandomState(draw_seed(self.random_state))
         survey: Any = kmeans.survey(rows, self.n_clusters, random.randint(2**31))
         n_starts = self._count_starts(survey, when_random=10)
+        hands = rows.map_here(_as_hand)
+        whole = hands and gather(list(filter(None, hands)))
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
 
             def run(number: int) -> Any:
                 start = self._start_on(rows, survey.drawn, number > 0, random)
+                if whole:
+                    options = {"max_iter": self.max_iter, "tol": self.tol, "advance": advance}
+                    return kmeans.lloyd_at_once(
+                        rows,
+                        whole,
+                        start,
+                        survey.mean_variance,
+                        spherical=self._is_cosine_,
+                        **options,
+                    )
                 limits = self.tol * survey.mean_variance, self.max_iter
                 return kmeans.lloyd_by_blocks(rows, start, *limits, self._is_cosine_, advance)
 
@@ -102,6 +115,10 @@ class KMeans(DaskEstimator, fastml.cluster.KMeans):
 
     def _inertia(self, blocks: Blocks) -> float:
         return -blocks.reduce(_score_block, added, self.to_local())
+
+
+def _as_hand(block: Block) -> Hand:
+    return Hand(block.X, np.empty(0), block.weights)
 
 
 def _score_block(block: Block, model: Any) -> float:

@@ -13,6 +13,12 @@ from tests.contract.catalogue import answers, assert_same_answers
 from tests.dask.helpers import problem, split
 
 
+@pytest.fixture(params=[None, "synchronous"])
+def with_and_without_scheduler(request):
+    with dask.config.set(scheduler=request.param):
+        yield
+
+
 def both(model, X, y=None, tolerance=1e-8, **weights):
     """Return the fits on blocks and on the whole, after comparing all that they say."""
     local = model.to_local().fit(X, y, **weights)
@@ -120,6 +126,7 @@ def test_naive_bayes():
     ids=["plain", "float32", "sparse", "distant"],
 )
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.usefixtures("with_and_without_scheduler")
 def test_lloyds_iterations(form, metric):
     X, *_, weights = problem()
     X[7] = 0
@@ -130,6 +137,7 @@ def test_lloyds_iterations(form, metric):
     assert both_fits[0].cluster_centers_.dtype == X.dtype
 
 
+@pytest.mark.usefixtures("with_and_without_scheduler")
 def test_empty_clusters_take_the_farthest_rows():
     X = problem()[0]
     both(fd.KMeans(4, init=np.vstack([X[:2], X[:2] + 100])), X)
@@ -149,6 +157,7 @@ def test_more_random_starts_do_better():
     assert many.fit(X).inertia_ < one.fit(X).inertia_
 
 
+@pytest.mark.usefixtures("with_and_without_scheduler")
 def test_k_means_says_what_went_wrong():
     X, y, *_ = problem()
     with pytest.warns(ConvergenceWarning, match="only 3 of the 5"):

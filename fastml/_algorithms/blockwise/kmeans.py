@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml._algorithms.bayes.moments import GroupMoments, merge_class_moments
 from fastml._algorithms.blockwise.passes import Block, Passes, added, each_by
+from fastml._algorithms.blockwise.pools import Hand
 from fastml._algorithms.directions import unit_rows
 from fastml._algorithms.kmeans.lloyd import best_of, lloyd
 from fastml._algorithms.kmeans.rows import Rows, totals_of
@@ -146,6 +147,15 @@ def lloyd_by_blocks(
     sums, inertia = blocks.reduce(_rate_block, each_by(_merge_sums, sum), centers)
     converged = shift <= settled or _move(sums, centers.copy(), is_single, spherical) == 0
     return Run(centers, sums.counts, inertia, n_iter, converged)
+
+
+def lloyd_at_once(
+    blocks: Passes, whole: Hand, start: np.ndarray, variance: float, **options: Any
+) -> Run:
+    """Do as `lloyd_by_blocks` on the blocks' `whole`, where bounds spare most of each step."""
+    found = lloyd(Rows(whole.X), whole.weights, start, variance=variance, **options)
+    sums, inertia = blocks.reduce(_rate_block, each_by(_merge_sums, sum), found.centers)
+    return Run(found.centers, sums.counts, inertia, found.n_iter, found.converged)
 
 
 def _sum_block(block: Block, centers: np.ndarray, refills: Any = None) -> Sums:

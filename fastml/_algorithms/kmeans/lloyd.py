@@ -32,13 +32,15 @@ def lloyd(
     tol: float = 1e-4,
     spherical: bool = False,
     advance: Advance = silent,
+    variance: float | None = None,
 ) -> Clustering:
     """Iterate until the squared shifts sum to at most `tol` times the columns' mean variance.
 
     Centres are rounded to X's type at every step, so the labels fit the centres that a model
-    keeps. `spherical` keeps them at unit length, for rows of unit length.
+    keeps. `spherical` keeps them at unit length, for rows of unit length. `variance` is that mean,
+    if it is known.
     """
-    settled = tol * rows.mean_variance(weights) if tol > 0 else 0.0
+    settled = tol * (variance or rows.mean_variance(weights)) if tol > 0 else 0.0
     centers = start.astype(rows.X.dtype, copy=False).astype(np.float64, order="C")
     search, sums = new_search(rows, centers), new_sums(*centers.shape)
     update = sums, rows.X.dtype == np.float32, spherical, centers, search.shifts, search.motion
