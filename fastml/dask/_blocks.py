@@ -111,10 +111,10 @@ class Blocks:
         check_names(model, header, reset=reset)
         return self
 
-    def numeric(self, *, accept_sparse: bool = True) -> Self:
-        """Return the blocks with X checked as a matrix of floats."""
+    def numeric(self, *, accept_sparse: bool = True, scan: bool = True) -> Self:
+        """Return the blocks with X checked as a matrix of floats; if `scan`, of finite ones."""
         is_plain = is_frame(self.X) and frame_numbers(self.X._meta) is not None
-        return self.then(_numeric, accept_sparse, is_plain)
+        return self.then(_numeric, accept_sparse, scan, is_plain)
 
     def then(self, change: Callable[..., Block], *args: Any) -> Self:
         """Return the blocks `change(block, *args)`. Every graph makes them anew."""
@@ -251,6 +251,6 @@ def _checked_weights(weights: Any, n_rows: int) -> np.ndarray:
     return check_weights(weights, n_rows)
 
 
-def _numeric(block: Block, accept_sparse: bool, is_plain_frame: bool) -> Block:
+def _numeric(block: Block, accept_sparse: bool, scan: bool, is_plain_frame: bool) -> Block:
     X = block.X.to_numpy() if is_plain_frame else block.X  # asking each for its dtypes is slow
-    return block._replace(X=check_matrix(X, "X", accept_sparse=accept_sparse))
+    return block._replace(X=check_matrix(X, "X", accept_sparse=accept_sparse, scan=scan))

@@ -107,6 +107,17 @@ def test_principal_components(n_components, form):
     both(fd.PCA(n_components, whiten=True), form(problem()[0]), tolerance=1e-7)
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (np.inf, "infinity")])
+@pytest.mark.parametrize("n_features", [3, 70])
+def test_principal_components_name_a_value_that_is_not_finite(form, value, name, n_features):
+    for row in 0, 170, 599:
+        X = np.eye(600, n_features)
+        X[row, 1] = value
+        with pytest.raises(ValueError, match=name):
+            fd.PCA(2).fit(split(form(X)))
+
+
 def test_weak_components_keep_their_digits():
     X = problem()[0]
     X[:, 4] = X[:, 0] + 1e-9 * X[:, 4]

@@ -36,7 +36,8 @@ def measure(blocks: Passes) -> Measured:
 def _measure_block(block: Block) -> tuple[Any, ...]:
     _, X, y, weights = block
     targets = None if y is None else y.reshape(len(y), -1)
-    return moments(X, weights, targets), len(weights), X.dtype, np.ndim(y)
+    with np.errstate(invalid="ignore"):  # infinity, if X was not scanned, is refused at the end
+        return moments(X, weights, targets), len(weights), X.dtype, np.ndim(y)
 
 
 @single_threaded_blas()
