@@ -153,12 +153,17 @@ cdef inline bint _are_equal(Entry a, Entry b) except -1:
     return a.hash == b.hash and (a.token == b.token or <object>a.token == <object>b.token)
 
 
-def columns(bytes moves not None, left, right):
-    """Return a pair for each move: the next of each iterator, or None where the move skips it."""
+@cython.boundscheck(True)
+def columns(bytes moves not None, Py_ssize_t i, Py_ssize_t j, a=None, b=None):
+    """Return for each move the tokens of a and b from i and j on, or else their positions."""
     cdef list pairs = [None] * len(moves)
     cdef const char* move = moves
     cdef Py_ssize_t k
     for k in range(len(moves)):
-        pair = None if move[k] == INSERT else next(left), None if move[k] == DELETE else next(right)
-        pairs[k] = pair
+        left = right = None
+        if move[k] != INSERT:
+            left, i = <object>i if a is None else a[i], i + 1
+        if move[k] != DELETE:
+            right, j = <object>j if b is None else b[j], j + 1
+        pairs[k] = left, right
     return pairs

@@ -21,6 +21,8 @@ cdef enum:
     STRIP_WORDS = 6
     TILE = 512  # columns between the states that an alignment keeps
     WORTH_THE_GIL = 2000  # columns; fewer are swept without letting go of it
+    FEW_EDITS = 255
+    LIKELY_ALIKE = 4  # tokens that two sequences share at their ends
     GAIN = 1  # a step along a row is GAIN, LOSS or zero
     LOSS = 2
 
@@ -53,18 +55,17 @@ cdef inline Strip _new_strip(Py_ssize_t length, int substitution) noexcept nogil
     return strip
 
 
-cdef inline inlined _set_masks(Strip* strip, bint is_on) noexcept nogil:
+cdef inline inlined _set_masks(const Strip* strip, bint is_wide, bint is_on) noexcept nogil:
     cdef Tokens rows = strip.rows
-    cdef Py_ssize_t i, k, n_words = strip.n_words
-    cdef uint64_t* masks = strip.masks
+    cdef Py_ssize_t i, k, place, n_words = strip.n_words
+    cdef uint64_t* masks
     cdef uint64_t bit
+    rows.is_wide = is_wide
     for k in range(n_words):
-        bit = 1
+        masks, bit = strip.masks + k, 1
         for i in range(k * BITS, min((k + 1) * BITS, rows.length)):
-            if is_on:
-                masks[code_at(rows, i) * n_words + k] |= bit
-            else:
-                masks[code_at(rows, i) * n_words + k] = 0
+            place = code_at(rows, i) * n_words
+            masks[place] = masks[place] | bit if is_on else 0
             bit += bit
 
 
@@ -153,14 +154,17 @@ cdef int _sweep(
 
     The masks are zeros, and are so again unless this `is_last`. Tracing leaves the steps alone.
     """
-    _set_masks(strip, True)
+    if whole.is_wide:
+        _set_masks(strip, True, True)
+    else:
+        _set_masks(strip, False, True)
     if starts[count] - starts[0] + count < WORTH_THE_GIL:
         _sweep_each(strip[0], whole, starts, count, rises)
     else:
         with nogil:
             _sweep_each(strip[0], whole, starts, count, rises)
     if not is_last:
-        _set_masks(strip, False)
+        _set_masks(strip, whole.is_wide, False)
         PyErr_CheckSignals()
     return 0
 
@@ -173,8 +177,10 @@ cdef int _add_rises(
     cdef Strip strip = _new_strip(a.length, substitution)
     cdef Py_ssize_t top = 0, height = BITS * strip.n_words
     cdef Py_ssize_t n_steps = starts[count] - starts[0] if a.length > height else 0
-    cdef bytes room = zeros(8 * strip.n_words * coded.n_codes + n_steps)
-    strip.masks = <uint64_t*>start_of(room)
+    cdef size_t n_bytes = 8 * strip.n_words * coded.n_codes + n_steps
+    cdef uint64_t[2048] small
+    cdef bytes room = None if n_bytes <= sizeof(small) else zeros(n_bytes)
+    strip.masks = <uint64_t*>(memset(small, 0, n_bytes) if room is None else <void*>start_of(room))
     if n_steps:
         strip.steps = <uint8_t*>memset(strip.masks + strip.n_words * coded.n_codes, GAIN, n_steps)
     while top < a.length:
@@ -184,8 +190,42 @@ cdef int _add_rises(
     return 0
 
 
+cdef Py_ssize_t _few_edits(Tokens a, Tokens b, int substitution) noexcept:
+    """Return the distance to b, which is no shorter, or -1 if it is not soon found (Ukkonen, 1985).
+
+    With each further edit, a path slides down each diagonal for as long as the tokens agree.
+    """
+    cdef Py_ssize_t[2 * FEW_EDITS + 3] room
+    cdef Py_ssize_t* rows = room + FEW_EDITS + 1  # the last one reached, by column less row
+    cdef Py_ssize_t edits, k, i, start, last, before, m = a.length, n = b.length
+    cdef Py_ssize_t budget = 2 * n + min(min(m, 4096) * n // 64, 4 * FEW_EDITS * FEW_EDITS)
+    if n - m > FEW_EDITS or 4 * (n - m) * (n - m) > budget:
+        return -1
+    rows[0] = -1
+    for edits in range(min(m, FEW_EDITS) + 1):
+        rows[-edits - 1] = rows[edits + 1] = before = -2
+        k = -edits
+        while k <= edits:
+            if substitution == 2:
+                before = rows[k - 1]
+            start = max(before, rows[k + 1] + 1, rows[k] + 1 if substitution == 1 else 0)
+            last = min(m, n - k)
+            i = start = min(start, last)
+            while i < last and code_at(a, i) == code_at(b, i + k):
+                i += 1
+            if i == m and k == n - m:
+                return edits
+            budget -= 4 + i - start
+            if budget < 0:
+                return -1
+            before = rows[k]
+            rows[k] = i
+            k += substitution
+    return -1
+
+
 def distance(Coded coded not None, Py_ssize_t i, Py_ssize_t j, int substitution, Py_ssize_t most):
-    """Return the distance of two sequences, or None if both differ over more than `most` tokens."""
+    """Return the distance of two sequences, or None if it takes a table of over `most` rows."""
     cdef Tokens a = sequence(coded, i), b = sequence(coded, j)
     if a.length > b.length:
         a = b
@@ -196,10 +236,15 @@ def distance(Coded coded not None, Py_ssize_t i, Py_ssize_t j, int substitution,
         first += 1
     while first < m and code_at(a, m - 1) == code_at(b, n - 1):
         m, n = m - 1, n - 1
+    cdef int64_t total = -1
+    if m - first > BITS and a.length - (m - first) >= LIKELY_ALIKE:
+        total = _few_edits(stretch(a, first, m), stretch(b, first, n), substitution)
+    if total >= 0:
+        return total
     if m - first > most:
         return None
     cdef Py_ssize_t[2] ends = [coded.starts[j] + first, coded.starts[j] + n]
-    cdef int64_t total = n - first
+    total = n - first
     _add_rises(coded, stretch(a, first, m), ends, 1, substitution, &total)
     return total
 

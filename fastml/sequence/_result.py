@@ -1,7 +1,6 @@
 """What a comparison returns when its alignment is asked for."""
 
 from functools import cached_property
-from itertools import count
 from typing import Any
 
 from fastml._algorithms.sequence.coded import columns
@@ -26,15 +25,15 @@ class Alignment:
 
     def __init__(self, score: float, moves: bytes, a: Any, b: Any, i: int = 0, j: int = 0) -> None:
         self.score, self._moves = score, moves
-        self._a, self._b, self._i, self._j = a[i:], b[j:], i, j  # a list is copied: it may change
+        self._a, self._b, self._start = a[:], b[:], (i, j)  # a list is copied: it may change
 
     @cached_property
     def positions(self) -> list[tuple[int | None, int | None]]:
-        return columns(self._moves, count(self._i), count(self._j))
+        return columns(self._moves, *self._start)
 
     @cached_property
     def pairs(self) -> list[tuple[Any, Any]]:
-        return columns(self._moves, iter(self._a), iter(self._b))
+        return columns(self._moves, *self._start, self._a, self._b)
 
     @cached_property
     def common(self) -> str | list[Any]:

@@ -158,6 +158,18 @@ def test_strings_of_each_width_equal_their_lists_of_letters(letters):
         np.testing.assert_array_equal(all_pairs(A, A[:2], **options), expected[:, :2])
 
 
+@pytest.mark.parametrize("letters", ["ab", "aaaaaab", "abcdefgж"])
+@pytest.mark.parametrize("length", [80, 300, 5000])
+def test_sequences_a_few_edits_apart(letters, length):
+    rng, a = np.random.default_rng(length), words(1, length, letters, shortest=length)[0]
+    b = list(a)
+    for step in range(300):
+        at = rng.integers(len(b) + 1)
+        b[at : at + rng.integers(3)] = rng.choice(list(letters), rng.integers(3))
+        if step < 20 or step % 20 == 0:
+            check_unit_costs("head" + a, "head" + "".join(b))
+
+
 @pytest.mark.parametrize("shift", [0, 255, 256, 257, 258, 700, 5000])
 def test_a_stretch_that_moves_out_of_the_first_band_is_still_matched(shift):
     a, extra = words(2, 12_000, "abcdefgh", shortest=12_000)
