@@ -95,6 +95,24 @@ class EditDistance(Benchmark):
         return -result
 
 
+class EditAlignment(Benchmark):
+    """The alignment of two texts of 20,000 letters, read as a list."""
+
+    params = [SIZES, ["fastml", "rapidfuzz"]]
+
+    def prepare(self, size, library):
+        length = {"small": 100, "large": 20_000}[size]
+        self.pair = pair = texts(2, length, length)
+        if library == "fastml":
+            return lambda: edit_distance(*pair, return_alignment=True).positions
+        align = find("rapidfuzz.distance.Levenshtein.editops")
+        return lambda: align(*pair).as_list()
+
+    def score(self, result):
+        a, b = self.pair
+        return -sum(len(step) == 3 or None in step or a[step[0]] != b[step[1]] for step in result)
+
+
 class LocalAlignment(Benchmark):
     """The best local score of two texts of 20,000 letters, with a cost for opening gaps."""
 

@@ -23,8 +23,6 @@ cdef enum:
     WORTH_THE_GIL = 2000  # columns; fewer are swept without letting go of it
     FEW_EDITS = 255
     LIKELY_ALIKE = 4  # tokens that two sequences share at their ends
-    GAIN = 1  # a step along a row is GAIN, LOSS or zero
-    LOSS = 2
 
 
 cdef enum Mode:
@@ -41,7 +39,7 @@ cdef struct Strip:
     int substitution, n_words
     uint64_t* masks  # by code and word: the rows that hold it
     # These may be NULL.
-    uint8_t* steps  # by column: the step along the row above, then along the last
+    uint8_t* steps  # by column: `hold` and `loss` of the row above, then of the last
     Column* states  # the column to go on from, then a place for the one reached
     uint64_t* trace  # by column and word: `pairs` and `up`
 
@@ -73,7 +71,7 @@ cdef inline inlined _sweep_words(
     int substitution, int n_words, Mode mode, const Strip* strip, Tokens b, int64_t* rise
 ) noexcept nogil:
     cdef uint64_t[STRIP_WORDS] up, down
-    cdef uint64_t gain, loss, pairs, is_row
+    cdef uint64_t hold, loss, pairs, is_row
     cdef uint64_t* trace = strip.trace
     cdef const uint64_t* masks = strip.masks
     cdef const uint64_t* equal
@@ -85,15 +83,15 @@ cdef inline inlined _sweep_words(
         up[k] = states.up[k] if states else <uint64_t>-1 >> 1
         down[k] = states.down[k] if states else 0
     for j in range(b.length):
-        equal, gain, loss = masks + code_at(b, j) * n_words, 1, 0
+        equal, hold, loss = masks + code_at(b, j) * n_words, 0, 0
         if steps:
-            gain, loss = steps[j] & GAIN, steps[j] // LOSS
+            hold, loss = steps[j] & 1, steps[j] >> 1
         for k in range(n_words):
-            next_column(substitution, equal[k], &up[k], &down[k], &gain, &loss, &pairs)
+            next_column(substitution, equal[k], &up[k], &down[k], &hold, &loss, &pairs)
             if mode == TRACED:
                 trace[2 * (j * n_words + k)], trace[2 * (j * n_words + k) + 1] = pairs, up[k]
         if steps and mode != TRACED:
-            steps[j] = gain * GAIN | loss * LOSS
+            steps[j] = hold | loss << 1
     for k in range(n_words):
         if states:
             states[1].up[k], states[1].down[k] = up[k], down[k]
@@ -182,7 +180,7 @@ cdef int _add_rises(
     cdef bytes room = None if n_bytes <= sizeof(small) else zeros(n_bytes)
     strip.masks = <uint64_t*>(memset(small, 0, n_bytes) if room is None else <void*>start_of(room))
     if n_steps:
-        strip.steps = <uint8_t*>memset(strip.masks + strip.n_words * coded.n_codes, GAIN, n_steps)
+        strip.steps = <uint8_t*>(strip.masks + strip.n_words * coded.n_codes)
     while top < a.length:
         strip.rows = stretch(a, top, min(top + height, a.length))
         top += height
@@ -299,7 +297,6 @@ def align(Coded pair not None, int substitution):
         edges[tile] = min(tile * TILE, n)
 
     # The last strip's steps are not needed, and its last tile is the first to be traced.
-    memset(steps, GAIN, n if n_strips else 0)
     for number in range(n_strips):
         strip.rows = stretch(a, number * height, min((number + 1) * height, m))
         strip.states = states + number * (n_tiles + 1)

@@ -15,26 +15,27 @@ ctypedef fused word:
 
 
 cdef inline inlined next_column(
-    int substitution, word equal, word* up, word* down, word* gain, word* loss, word* pairs
+    int substitution, word equal, word* up, word* down, word* hold, word* loss, word* pairs
 ) noexcept nogil:
-    """Move a word one column on. `equal` marks the rows that hold the column's token.
+    """Move a word one column on. `equal` marks the rows that have the column's token.
 
-    `gain` and `loss` tell what the row before the word did, and then what its last row does.
-    `pairs` marks the cells that a best path reaches diagonally.
+    Along a row the distance gains one, except at a `hold`, which may be a `loss` of one.
+    These bits tell what the row before the word did, and then what its last row does. `pairs`
+    marks the cells that a best path reaches diagonally.
     """
     cdef int top = 8 * sizeof(word) - 1
     cdef word kept = equal & up[0], carried = kept + up[0] + loss[0]
-    cdef word is_level, is_free, gains, losses
+    cdef word is_free, holds, losses
     if substitution == 2:
         up[0] = (carried | (up[0] ^ kept)) & (<word>-1 >> 1)
         loss[0], pairs[0] = carried >> top, equal
         return
-    is_level, is_free = (carried ^ up[0]) | equal, equal | down[0]
-    gains = (down[0] | ~(is_level | up[0])) << 1 | gain[0]
-    losses = (up[0] & is_level) << 1 | loss[0]
-    pairs[0] = equal | ~(is_level | down[0])
-    up[0], down[0] = losses | ~(is_free | gains), gains & is_free
-    gain[0], loss[0] = gains >> top, losses >> top
+    is_free = equal | down[0]
+    holds = ((carried | up[0] | equal) & ~down[0]) << 1 | hold[0]
+    losses = (kept | (up[0] & ~carried)) << 1 | loss[0]
+    pairs[0] = equal | ~((carried ^ up[0]) | down[0])
+    up[0], down[0] = losses | (holds & ~is_free), is_free & ~holds
+    hold[0], loss[0] = holds >> top, losses >> top
 
 
 cdef inline Py_ssize_t n_pieces(Py_ssize_t size, Py_ssize_t each) noexcept nogil:

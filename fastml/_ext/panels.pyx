@@ -20,13 +20,13 @@ PANEL_SHAPE = PANEL_BITS, PANEL
 
 cdef inline inlined _step_lanes(
     int substitution, int n_lanes, const uint32_t* equal,
-    Lanes up, Lanes down, Lanes gain, Lanes loss,
+    Lanes up, Lanes down, Lanes hold, Lanes loss,
 ) noexcept nogil:
     cdef uint32_t pairs
     cdef int lane
     for lane in range(n_lanes):
         next_column(
-            substitution, equal[lane], up + lane, down + lane, gain + lane, loss + lane, &pairs
+            substitution, equal[lane], up + lane, down + lane, hold + lane, loss + lane, &pairs
         )
 
 
@@ -44,7 +44,7 @@ cdef inline inlined _sweep_panel(
     Tokens b, Lanes up, Lanes down, int32_t* rises,
 ) noexcept nogil:
     """Set `rises` to each lane's count of ups less downs, or of downs if a substitution costs 2."""
-    cdef uint32_t[PANEL] gain, loss
+    cdef uint32_t[PANEL] hold, loss
     cdef Py_ssize_t j, k, at, lane
     cdef const uint32_t* equal
     for k in range(height):
@@ -55,10 +55,10 @@ cdef inline inlined _sweep_panel(
     for j in range(b.length):
         equal = masks + code_at(b, j) * height * PANEL
         for lane in range(n_lanes):
-            gain[lane], loss[lane] = 1, 0
+            hold[lane] = loss[lane] = 0
         for k in range(height):
             at = k * PANEL
-            _step_lanes(substitution, n_lanes, equal + at, up + at, down + at, gain, loss)
+            _step_lanes(substitution, n_lanes, equal + at, up + at, down + at, hold, loss)
     for lane in range(n_lanes):
         rises[lane] = 0
     for k in range(height):
@@ -107,7 +107,7 @@ cdef inline Py_ssize_t _panel_height(Tokens last) noexcept nogil:
 
 cdef cloned _compare_panel(
     Coded coded, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, const Py_ssize_t* panel,
-    Py_ssize_t n_lanes, int substitution, bint counts_common, bint is_half,
+    Py_ssize_t n_lanes, int substitution, bint counts_common, bint is_half, bint is_last,
     uint32_t* masks, uint32_t* is_row, double* out, Py_ssize_t width,
 ) noexcept nogil:
     cdef Py_ssize_t row, lane, n_words, leftmost = panel[0], last = panel[n_lanes - 1]
@@ -141,7 +141,7 @@ cdef cloned _compare_panel(
             out[row * width + panel[lane]] = found[lane]
         for lane in range(n_lanes if is_half else 0):
             out[panel[lane] * width + row] = found[lane]
-    for lane in range(n_lanes):
+    for lane in range(0 if is_last else n_lanes):
         _flip_masks(sequence(coded, first + panel[lane]), size, masks + lane, is_row + lane)
 
 
@@ -165,7 +165,7 @@ def compare_panels(
             end -= n_lanes
             _compare_panel(
                 coded, start, stop, first, &columns[end], n_lanes, substitution, counts_common,
-                is_half, masks, masks + coded.n_codes * size, &out[0, 0], out.shape[1],
+                is_half, end == 0, masks, masks + coded.n_codes * size, &out[0, 0], out.shape[1],
             )
             memset(masks + coded.n_codes * size, 0, 4 * size)  # a lower panel's state was here
 

@@ -18,11 +18,15 @@ _SHORT = 1500  # up to this length, single words are as quick as vectors of them
 _FIRST_SLACK = 256
 _STEP_NS = 5  # to move one vector by one column
 _WORD_NS = 1  # and one word
+_STRIPS_NS = 10  # a token's share of starting the strips of a pair
 _UNPLANNED_NS = 800_000  # less work than this is not worth planning
 _FEW = 3  # sequences, too few for a panel
 _MOST_MASK_BYTES = 1 << 26
 _MOST_PANEL_NS = 2e8  # for one row, since Ctrl-C waits for that
-_ROWS_PER_MASKS = 128  # enough to pay for setting a panel's masks
+_ROWS_PER_MASKS, _TOKENS_PER_MASKS = (
+    128,
+    8000,
+)  # either is enough to pay for setting a panel's masks
 _SHORTEST_HALVED = 48  # below this, mirroring a distance costs more than computing it
 
 
@@ -132,14 +136,15 @@ def _compare_unequal(
 
 def _token_ns(length: Any) -> Any:
     """Return the time that each token of another sequence takes against one of this length."""
-    return _WORD_NS * (1 + length / 64)
+    by_strips = _STEP_NS * (1 + length // STRIP) + _STRIPS_NS
+    return np.where(length > _SHORT, by_strips, _WORD_NS * (1 + length / 64))
 
 
 def _compare_line(
     coded: Coded, one: int, first: int, substitution: int, counts_common: bool, out: np.ndarray
 ) -> None:
     """Compare one sequence with those from `first` on."""
-    if coded.longest <= _SHORT and coded.n_tokens * _token_ns(coded.longest) < _UNPLANNED_NS / 4:
+    if coded.n_tokens * (1 + coded.longest // 64) * _WORD_NS < _UNPLANNED_NS / 4:
         edits.compare_one(coded, one, first, substitution, counts_common, out)
         return
     offsets = arrays_of(coded)[1]
@@ -166,10 +171,11 @@ def _plan_panels(lengths: np.ndarray, heights: np.ndarray) -> tuple[list[Any], i
     row_steps, panel_ns = lengths + 4, _STEP_NS * np.maximum(heights, 1)
     total_ns = math.ceil(float(row_steps.sum()) * panel_ns.sum())
     n_tasks = -(-total_ns // block_size(total_ns, 1))
-    for_balance = n_tasks / math.ceil(len(lengths) / _ROWS_PER_MASKS)
+    most_down = math.ceil(max(len(lengths) / _ROWS_PER_MASKS, row_steps.sum() / _TOKENS_PER_MASKS))
     for_longest_row = float(row_steps.max()) * panel_ns.sum() / _MOST_PANEL_NS
-    n_across = min(len(heights), math.ceil(max(for_balance, for_longest_row)))
-    runs = _runs(row_steps, -(-n_tasks // n_across)), _runs(panel_ns, n_across)
+    n_across = min(len(heights), math.ceil(max(n_tasks / most_down, for_longest_row)))
+    n_down = min(-(-n_tasks // n_across), max(most_down, 2))
+    runs = _runs(row_steps, n_down), _runs(panel_ns, n_across)
     return list(product(*runs)), total_ns
 
 
