@@ -100,3 +100,13 @@ def test_too_few_distinct_rows_and_too_few_passes_are_reported():
 def test_mistakes_are_named(params, rows, message):
     with pytest.raises(ValueError, match=message):
         KMedoids(**params).fit(rows)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_mirrored_distances_of_wide_rows_give_the_medoids_of_the_whole_matrix(metric):
+    X = np.random.default_rng(0).normal(size=(150, 70))
+    whole = KMedoids(5, metric="precomputed", random_state=0).fit(
+        pairwise_distances(X, metric=metric)
+    )
+    found = KMedoids(5, metric=metric, random_state=0).fit(X)
+    assert found.medoid_indices_.tolist() == whole.medoid_indices_.tolist()

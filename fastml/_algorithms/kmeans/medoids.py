@@ -4,17 +4,19 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from fastml._algorithms.neighbors import Index, Metric, build_index, scan
 from fastml._algorithms.neighbors.index import in_row_order
 from fastml._kernels.kmeans.medoids import Medoids, draw_medoid, try_swaps
 from fastml._runtime.memory import memory_limit, require_memory
-from fastml._runtime.pool import checkpoint
+from fastml._runtime.pool import checkpoint, run_blocks
 from fastml._runtime.progress import Advance, silent
 
 _KEPT_BYTES = 1 << 30
 _BLOCK_ENTRIES = 1 << 22
 _FARTHEST = 1e30
+_WIDE, _BAND = 64, 64  # features, and rows
 
 
 class Distances:
@@ -43,25 +45,44 @@ class Distances:
     def block(self, start: int) -> np.ndarray:
         """Return the lines of the rows from one of `starts` to the next."""
         if (block := self._kept.get(start)) is None:
-            points = self._index.points
-            some = points if len(self.starts) == 1 else points[start : start + self._height]
-            block = self._measure(some, np.float32)
+            block = (
+                self._all()
+                if len(self.starts) == 1
+                else self.to(slice(start, start + self._height))
+            )
             if block.nbytes <= self._room:
                 self._kept[start] = block
                 self._room -= block.nbytes
         return block
 
-    def _measure(self, queries: Any, dtype: type) -> np.ndarray:
-        lines: np.ndarray = np.empty((queries.shape[0], self.n_rows), dtype)
+    def _all(self) -> np.ndarray:
+        """Return all lines. Between wide rows, a distance is sooner mirrored than measured."""
+        metric, points = self._index[:2]
+        if metric.name == "precomputed" or issparse(points) or points.shape[1] < _WIDE:
+            return self._measure(points, np.float32)
+        lines = np.empty((self.n_rows,) * 2, np.float32)
+
+        def fill(first: int, stop: int) -> None:
+            for start in range(first, stop, _BAND):
+                end = start + _BAND
+                band = self._measure(points[start:end], np.float32, Index(metric, points[:end]))
+                lines[start:end, :end], lines[:start, start:end] = band, band[:, :start].T
+
+        run_blocks(fill, self.n_rows, points.size / 30, multiple_of=_BAND)
+        return lines
+
+    def _measure(self, queries: Any, dtype: type, index: Index | None = None) -> np.ndarray:
+        index = index or self._index
+        lines: np.ndarray = np.empty((queries.shape[0], index.points.shape[0]), dtype)
 
         def store(part: slice, reduced: np.ndarray) -> None:
-            distances = scan.finished(self._index, np.ascontiguousarray(reduced))
+            distances = scan.finished(index, np.ascontiguousarray(reduced))
             np.multiply(distances, 1 / self.unit, out=lines[part], casting="same_kind")
             if dtype is np.float32:
                 np.minimum(lines[part], _FARTHEST, out=lines[part])
 
         with np.errstate(over="ignore"):
-            scan.map_blocks(self._index, queries, store)
+            scan.map_blocks(index, queries, store)
         return lines
 
 
