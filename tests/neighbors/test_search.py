@@ -98,6 +98,20 @@ def test_wide_rows_get_a_tree_if_they_lie_near_a_surface(n_factors, has_tree):
     assert (build_index(X).nodes is not None) == has_tree
 
 
+@pytest.mark.parametrize("spread", [0, 0.01])
+@pytest.mark.parametrize("n_clusters", [200, 307, 500])
+@pytest.mark.parametrize("order", [np.asarray, np.sort, np.random.default_rng(1).permutation])
+def test_wide_rows_in_many_tight_clusters_get_a_tree(spread, n_clusters, order):
+    rng, labels = np.random.default_rng(0), order(np.arange(15_000) % n_clusters)
+    X = rng.normal(size=(n_clusters, 40))[labels] + rng.normal(0, spread, (15_000, 40))
+    assert build_index(X).nodes is not None
+
+
+def test_wide_rows_of_a_few_categories_get_a_tree():
+    levels = np.random.default_rng(0).integers(12, size=(30_000, 3))
+    assert build_index(np.eye(12)[levels].reshape(-1, 36)).nodes is not None
+
+
 @pytest.mark.parametrize("n_queries", [1, 4, 40])
 def test_a_few_queries_walk_the_tree_of_wide_rows(n_queries):
     rng = np.random.default_rng(0)
@@ -290,6 +304,31 @@ def test_a_query_of_zeros_tells_tiny_values_apart():
     distances, rows = nearest(build_index(X), np.array([[0.0, 2]]), 2)
     assert_array_equal(rows, [[89, 86]])
     assert_allclose(distances, [[1e-200, 4e-200]])
+
+
+@pytest.mark.parametrize("n_queries", [1, 50])
+@pytest.mark.parametrize(
+    ("convert", "tree"), [(np.asarray, True), (np.asarray, False), (sparse.csr_array, False)]
+)
+def test_a_query_of_zeros_tells_a_lone_tiny_value_from_a_copy(n_queries, convert, tree):
+    X = np.column_stack([np.zeros(20_000), np.arange(20_000.0)])
+    X[7] = 1e-200, 8
+    index, queries = build_index(convert(X), tree=tree), convert(X[[8] * n_queries])
+    assert_array_equal(nearest(index, queries, 1).rows, 8)
+    assert_array_equal(nearest(index, convert(X[[3, 8]] + [[0.1], [0]]), 1).rows, [[3], [8]])
+    assert_allclose(nearest(index, queries, 2).distances[0], [0, 1e-200])
+    assert_allclose(within(index, queries, 0.5, sort=True).distances[:2], [0, 1e-200])
+    assert_array_equal(count_within(index, queries, 0), 1)
+
+
+@pytest.mark.parametrize("value", [1e-200, 1e200])
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_a_matrix_of_distances_reaches_tiny_and_wild_rows(value, convert):
+    line = np.append(np.arange(99.0), value)
+    X, expected = convert(line[:, None]), abs(line - line[:, None])
+    assert_allclose(distances_to(build_index(X), None), expected, rtol=1e-12)
+    assert_allclose(distances_to(build_index(X[:5]), X), expected[:, :5], rtol=1e-12)
+    assert_allclose(distances_to(build_index(X), X[:1]), expected[:1], rtol=1e-12)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])

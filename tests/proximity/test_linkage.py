@@ -182,3 +182,14 @@ def test_a_function_may_give_the_distances_and_a_folder_may_keep_the_tree(tmp_pa
 def test_contradictory_parameters_are_refused(params, message):
     with pytest.raises(ValueError, match=message):
         AgglomerativeClustering(**params).fit(cloud(5, 2))
+
+
+@pytest.mark.parametrize("method", ["single", "complete", "average", "centroid", "ward"])
+@pytest.mark.parametrize("n_rows", [30, 1300])
+def test_a_tiny_column_orders_the_merges_of_rows_that_agree_in_the_others(method, n_rows):
+    fine = np.random.default_rng(0).normal(size=(2, n_rows, 1))
+    X = np.column_stack([1e-250 * fine.ravel(), np.repeat([1.0, 2.0], n_rows)])
+    expected = np.sort(np.concatenate([linkage(group, method)[:, 2] for group in fine]))
+    heights = linkage(X, method)[:, 2]
+    assert_allclose(np.sort(heights[:-1]), 1e-250 * expected, rtol=1e-9)
+    assert_allclose(heights[-1], n_rows**0.5 if method == "ward" else 1)

@@ -19,8 +19,11 @@ _ROWS_PER_FEATURE = 80  # with fewer, scanning is as quick as walking
 _SURE_FEATURES = 10  # up to here, a tree pays on any data
 _CHEAP_FEATURES = 32  # and up to here it costs little to try one
 _SAMPLE_ROWS = 2048
-_GLANCE_ROWS, _GLANCE_PROBES = 256, 5
-_LEAST_CONTRAST = 2.4  # as of rows that span about nine dimensions
+# Shares of the way through the rows. Even steps would meet each sorted cluster only once.
+_GLANCE = np.sort(np.random.default_rng(0).random(256))
+_GLANCE_PROBES = 8
+_LEAST_CONTRAST = 2.5  # of a typical distance with the least, as in about ten dimensions
+_TIGHT_CONTRAST, _FEW_MATES = 10, 8  # the same, for a cluster with fewer rows in the glance
 _MODEL_LEAF_SIZE = 8
 _SURE_SHARE, _HOPELESS_SHARE = 0.28, 0.6  # of a model tree, visited by one search
 _NODE_WORK = 6  # a Searcher counts a branch, which is every other node, as twelve points
@@ -54,6 +57,11 @@ def build_index(
         return Index(metric, points)
     if not isinstance(points, np.ndarray):
         return _sparse_index(metric, sparse.csr_array(points, dtype=np.float64))
+    return dense_index(metric, points, leaf_size, tree=tree)
+
+
+def dense_index(metric: Metric, points: np.ndarray, leaf_size: int, *, tree: bool) -> Index:
+    """Index rows that are already embedded, in the metric's unit."""
     if tree:
         return Index(metric, *build_tree(points, leaf_size))
     return _tree_if_it_pays(metric, points, leaf_size) or Index(metric, points)
@@ -91,13 +99,26 @@ def _tree_if_it_pays(metric: Metric, points: np.ndarray, leaf_size: int) -> Inde
     if n_rows <= _ROWS_PER_FEATURE * min(n_features, _CHEAP_FEATURES):
         return None
     is_cheap = n_features <= (_CHEAP_FEATURES if metric.term_cost == 1 else _SURE_FEATURES)
-    if not is_cheap and not (
-        _contrast(points[:: n_rows // _GLANCE_ROWS].copy()) > _LEAST_CONTRAST
-        and _sample_prunes(metric, points[:: max(n_rows // _SAMPLE_ROWS, 4)])
-    ):
+    if not is_cheap and not _may_prune(metric, points):
         return None
     index = Index(metric, *build_tree(points, leaf_size))
     return index if n_features <= _SURE_FEATURES or _prunes(index) else None
+
+
+def _may_prune(metric: Metric, points: np.ndarray) -> bool:
+    """Glance at whether any row has a neighbour that stands out, and only then try a sample."""
+    glance = points.take(np.unique((_GLANCE * len(points)).astype(np.intp)), axis=0)
+    probes = glance[:: len(glance) // _GLANCE_PROBES + 1].astype(np.float64)
+    squares = np.empty((len(probes), len(glance)))
+    measure_block(EUCLIDEAN, probes, glance, squares)
+    squares.sort()
+    nearest, second, beyond, typical = squares[:, [1, 2, _FEW_MATES, len(glance) // 2]].T
+    if (nearest < beyond / _TIGHT_CONTRAST**2).any():
+        return True  # a sample would thin such small clusters out of sight
+    # Ties betray categories, which a tree parts well even at a low contrast.
+    if ((typical / _LEAST_CONTRAST**2 < nearest) & (nearest < second)).all():
+        return False
+    return _sample_prunes(metric, points[:: max(len(points) // _SAMPLE_ROWS, 4)])
 
 
 def _sample_prunes(metric: Metric, sample: np.ndarray) -> bool:
@@ -108,18 +129,6 @@ def _sample_prunes(metric: Metric, sample: np.ndarray) -> bool:
         if not _SURE_SHARE < share < _HOPELESS_SHARE:
             return share <= _SURE_SHARE
     return _prunes(Index(metric, *build_tree(sample.copy(), LEAF_SIZE)))
-
-
-def _contrast(points: np.ndarray) -> float:
-    """Return how many times as far a typical point lies as the nearest. Pruning lives on that."""
-    step = len(points) // _GLANCE_PROBES
-    probes = points[step // 2 :: step].astype(np.float64)
-    squares = np.empty((len(probes), len(points)))
-    measure_block(EUCLIDEAN, probes, points, squares)
-    squares.sort()
-    pairs = squares[:, [1, len(points) // 2]].tolist()
-    ratios = sorted(far / near if 0 < near < np.inf else np.inf for near, far in pairs)
-    return ratios[len(ratios) // 2] ** 0.5
 
 
 def _prunes(index: Index) -> bool:

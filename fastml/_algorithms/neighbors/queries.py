@@ -170,10 +170,16 @@ def distances_to(index: Index, queries: Any) -> np.ndarray:
     shape = embedded.shape[0], index.points.shape[0]
     require_memory(8 * shape[0] * shape[1], "The matrix of distances", "Work in batches of rows.")
     matrix = np.empty(shape)
-    scan.map_blocks(
-        index, embedded, lambda part, block: np.copyto(matrix[part], scan.finished(index, block))
-    )
+    _fill_matrix(index, embedded, matrix)
+    if extremes.is_mismeasured(index, embedded, matrix):
+        _fill_matrix(extremes.unreduced(index), embedded, matrix)
     return matrix
+
+
+def _fill_matrix(index: Index, queries: Any, matrix: np.ndarray) -> None:
+    scan.map_blocks(
+        index, queries, lambda part, block: np.copyto(matrix[part], scan.finished(index, block))
+    )
 
 
 def _embedded(index: Index, queries: Any) -> Any:

@@ -8,6 +8,7 @@ import heapq
 import numpy as np
 
 from fastml._algorithms.neighbors import Index, Metric, scan
+from fastml._algorithms.neighbors.extremes import magnified
 from fastml._algorithms.neighbors.metric import embed, in_safe_units
 from fastml._algorithms.proximity.centroids import centroid_edges, ward_edges
 from fastml._algorithms.proximity.graph import connected_pairs, graph_edges
@@ -75,7 +76,7 @@ def _embedded(X: np.ndarray, metric: Metric) -> Index:
         widest = (points.max() - points.min()) ** (1 if metric.p == np.inf else metric.p)
         if widest * points.size == np.inf:
             raise ValueError("X holds values so large that its distances overflow. Rescale it.")
-    return Index(metric, points)
+    return magnified(Index(metric, points))
 
 
 def _finished(index: Index, edges: np.ndarray) -> np.ndarray:

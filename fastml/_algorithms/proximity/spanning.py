@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastml._algorithms.neighbors import Index, Metric, build_index
+from fastml._algorithms.neighbors import Index, Metric
+from fastml._algorithms.neighbors.index import dense_index
 from fastml._algorithms.proximity.steps import packed, padded, scans_per_call
 from fastml._algorithms.proximity.walks import FEW_FEATURES, summary_of, tree_of, walk
 from fastml._kernels.proximity.rounds import LEAF_SIZE, NOBODY, Partners, find_partners, join_groups
@@ -17,7 +18,7 @@ def spanning_edges(points: np.ndarray, p: float) -> np.ndarray:
     # Boruvka searches the tree several times over, so it needs many rows to overtake Prim.
     if n_rows > _FEW_ROWS * 1.45 ** min(n_features, FEW_FEATURES):
         is_narrow = n_features <= FEW_FEATURES
-        index = build_index(points, Metric(p=p), leaf_size=LEAF_SIZE, tree=is_narrow)
+        index = dense_index(Metric(p=p), points, LEAF_SIZE, tree=is_narrow)
         if index.nodes is not None:
             return _by_boruvka(index)
     return _by_prim(points, p)
