@@ -1,5 +1,6 @@
 """Naive Bayes for measurements."""
 
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,8 +19,8 @@ from fastml._protocol.parameters import ARRAY, NONE, real
 from fastml.naive_bayes._base import NaiveBayes
 
 # A column's variance over the widest's, where the default smoothing is a hundredth of the former,
-# and where it is a hundred times the former.
-_BLURRED, _DROWNED = 1e-7, 1e-11
+# where it equals the former, and where it is a hundred times the former.
+_BLURRED, _DOUBLED, _DROWNED = 1e-7, 1e-9, 1e-11
 
 
 class GaussianNB(NaiveBayes):
@@ -124,6 +125,8 @@ def _smoothing_unit(moments: GroupMoments) -> float:
         telling = np.sort(variances[tells & (variances > LEAST_VARIANCE / _DROWNED)])[::-1]
         if len(telling) and telling[-1] < _BLURRED * unit:
             unit = telling[0]
-        for variance in telling:
-            unit = variance if variance < _DROWNED * unit else unit
+        # A column far wider than the next, as a timestamp is, gives way even though it tells.
+        for wider, variance in pairwise(telling):
+            if variance < max(_DOUBLED * wider, _DROWNED * unit):
+                unit = variance
     return float(unit)

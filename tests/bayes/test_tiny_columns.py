@@ -46,6 +46,16 @@ def test_a_timestamp_of_any_span_leaves_the_rare_class_its_rows(seconds):
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("days", [2, 7, 30])
+def test_a_timestamp_that_tells_a_little_drowns_no_signal(days):
+    rng, labels = np.random.default_rng(3), np.arange(2000) % 10 == 0
+    times = 1.7e9 + 86_400 * days * (rng.random(2000) + 0.3 * labels)
+    rows = np.column_stack([rng.normal(4.0 * labels, 0.5), times])
+    expected = GaussianNB(var_smoothing=0).fit(rows, labels).predict_proba(rows)
+    found = GaussianNB().fit(rows, labels).predict_proba(rows)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
 def test_smoothing_follows_a_wide_column_that_tells_the_classes_apart():
     rows, labels = load_breast_cancer(return_X_y=True)
     assert GaussianNB().fit(rows, labels).epsilon_ == pytest.approx(1e-9 * rows.var(axis=0).max())
