@@ -186,7 +186,7 @@ def _words(all_pairs: Callable[..., object]) -> None:
         all_pairs(["ab" * length, "ba" * length], measure=measure)
         measure("ab" * length, "ba" * length, return_alignment=True)
     for a, substitution in product(("ab", ["a", "b"]), (1, 0.5)):
-        sequence.edit_distance(a, "ba", substitution=substitution)
+        sequence.edit_distance(a * 800, "cd" * 800, substitution=substitution)
 
 
 def _chain(kind: Any) -> None:
