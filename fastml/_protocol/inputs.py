@@ -27,6 +27,7 @@ T = TypeVar("T")
 Order = Literal["C", "F"] | None
 _CHUNK = 1 << 17  # its mask stays in the cache
 _TILE_SIDE = 200
+_FEW_STREAMS = 16  # columns that the cache can follow side by side
 
 
 def check_features(
@@ -209,6 +210,9 @@ def laid_out(X: np.ndarray, dtype: DTypeLike, order: Order = "C") -> np.ndarray:
 def _copied(X: np.ndarray, copy: np.ndarray) -> np.ndarray:
     """Fill `copy` with X on all threads, in tiles that stay in the cache if the layouts differ."""
     width = min(X.shape[1], _TILE_SIDE)
+    if width <= _FEW_STREAMS and copy.flags.c_contiguous:  # tiles would only pass the GIL around
+        run_blocks(lambda a, b: np.copyto(copy[a:b], X[a:b], "unsafe"), len(X), width / 2)
+        return copy
     height = _TILE_SIDE**2 // width
 
     def fill(start: int, stop: int) -> None:
