@@ -82,7 +82,7 @@ def require_categories(estimator: Any) -> None:
 
 def check_names(estimator: Any, X: Any, *, reset: bool) -> None:
     """Record or verify the width and column names of X, and nothing else."""
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) != 2 or not has_usual_columns(estimator, shape[1], column_names(X), reset):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
 
