@@ -131,15 +131,13 @@ def extent(const double[:, ::1] distances):
     return least, greatest
 
 
-def has_fine_values(const floating[:, ::1] rows, Py_ssize_t step, double bound):
-    """Return whether a value in rows[::step] lies within the bound of zero, and is not zero."""
-    cdef Py_ssize_t j, i = 0
+def has_fine_values(const floating[::1] values, double bound):
+    """Return whether a value lies within the bound of zero, and is not zero."""
+    cdef Py_ssize_t i
     cdef bint is_found = False
     with nogil:
-        while i < rows.shape[0]:
-            for j in range(rows.shape[1]):
-                is_found |= (rows[i, j] != 0) & (fabs(rows[i, j]) < bound)
-            i += step
+        for i in range(values.shape[0]):
+            is_found |= (values[i] != 0) & (fabs(values[i]) < bound)
     return is_found
 
 

@@ -143,7 +143,7 @@ def _values_of(points: Any, rows: np.ndarray) -> np.ndarray:
 
 def _holds_fine_values(rows: Any, metric: Metric) -> bool:
     values = rows if isinstance(rows, np.ndarray) else rows.data
-    return has_fine_values(values.ravel()[None], 1, _fine_bound(metric))
+    return has_fine_values(values.ravel(), _fine_bound(metric))
 
 
 def _fine_bound(metric: Metric) -> float:
