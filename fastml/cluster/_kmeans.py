@@ -260,11 +260,17 @@ def kmeans_plusplus(
     integer(1).check("n_clusters", n_clusters)
     RANDOM_STATE.check("random_state", random_state)
     (integer(1) | NONE).check("n_local_trials", n_local_trials)
-    rows = Rows(check_matrix(X, "X", accept_sparse=True))
+    # The distances from the first pick show NaN and infinity, if every row is measured.
+    scan = sample_weight is not None or n_clusters == 1
+    rows = Rows(check_matrix(X, "X", accept_sparse=True, scan=scan))
     check_cluster_count(n_clusters, rows.n_rows)
     weights = check_weights(sample_weight, rows.n_rows)
     if x_squared_norms is not None:
         check_vector(x_squared_norms, "x_squared_norms", rows.n_rows)
     random = np.random.RandomState(draw_seed(random_state))
-    indices = plusplus_rows(rows, weights, n_clusters, random, n_local_trials)
+    try:
+        indices = plusplus_rows(rows, weights, n_clusters, random, n_local_trials)
+    except ValueError:
+        check_matrix(rows.X, "X", accept_sparse=True)  # names such a value
+        raise
     return rows.take(indices).astype(rows.X.dtype), indices

@@ -295,3 +295,14 @@ def test_sparse_columns_may_be_unsorted_and_repeated(offset, metric):
     halves = tidy.data[::-1].repeat(2) / 2, tidy.indices[::-1].repeat(2)
     untidy = sparse.csr_array((*halves, 2 * (tidy.nnz - tidy.indptr[::-1])), rows.shape)
     assert_array_equal(model.predict(untidy), model.labels_)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_kmeans_plusplus_names_a_value_that_is_not_finite(form, value, name):
+    for row in range(4):
+        X = np.arange(1.0, 9).reshape(4, 2)
+        X[row, 1] = value
+        for n_clusters, weights in (1, None), (2, None), (2, np.arange(4) != row):
+            with pytest.raises(ValueError, match=name):
+                kmeans_plusplus(form(X), n_clusters, sample_weight=weights, random_state=0)
