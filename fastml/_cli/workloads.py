@@ -185,8 +185,8 @@ def _words(all_pairs: Callable[..., object]) -> None:
     for measure, length in product((sequence.edit_distance, sequence.local_alignment), (2, 200)):
         all_pairs(["ab" * length, "ba" * length], measure=measure)
         measure("ab" * length, "ba" * length, return_alignment=True)
-    for a, substitution in product(("ab", ["a", "b"]), (1, 0.5)):
-        sequence.edit_distance(a * 800, "cd" * 800, substitution=substitution)
+    for a, substitution in product(("ab" * 800, ["a", "b"] * 800), (1, 0.5)):
+        sequence.edit_distance(a, "cd" * 800, substitution=substitution)
 
 
 def _chain(kind: Any) -> None:
