@@ -108,7 +108,7 @@ def _sweep(
     factor: np.ndarray,
     other: np.ndarray,
     order: np.ndarray,
-    panels: Any,
+    panels: Callable[[], np.ndarray],
     *,
     measures: bool,
 ) -> tuple[np.ndarray, float, float]:
@@ -117,16 +117,11 @@ def _sweep(
     if side.has_gaps:
         better[:] = factor
         violation, error, _ = _sweep_observed(side, better, other, order, _SWEEPS)
-        return (
-            better,
-            violation,
-            error + side.penalty(float(better.sum()), float(np.vdot(better, better))),
-        )
+        penalty = side.penalty(float(better.sum()), float(np.vdot(better, better)))
+        return better, violation, error + penalty
     gram, cross = product(other.T, other), product(side.X, other)
-    given, is_moving = (
-        (side.l1, side.l2, order, _SWEEPS, 0.0, measures),
-        np.empty(len(factor), bool),
-    )
+    given = side.l1, side.l2, order, _SWEEPS, 0.0, measures
+    is_moving = np.empty(len(factor), bool)
 
     def sweep(a: int, b: int) -> tuple[float, float]:
         parts = factor[a:b], better[a:b], is_moving[a:b]
