@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastml._algorithms.latent.affine import affine_map
+from fastml._algorithms.latent.affine import affine_map, affine_map_in_parts
 from fastml._algorithms.latent.products import product, project, row_products
 
 
@@ -36,7 +36,7 @@ def test_products_equal_numpys(shape, dtype, orders):
     assert_array_equal(project(A, B.T, A[0], B[0]), (A - A[0]) @ B + B[0])
 
 
-@pytest.mark.parametrize("shape", [(9001, 33, 2), (2001, 64, 6), (2001, 203, 11)])
+@pytest.mark.parametrize("shape", [(9001, 65, 2), (2001, 64, 6), (2001, 203, 11)])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_thin_projections_equal_numpys_and_keep_nan_to_its_row(shape, dtype):
     A, B = whole(*shape[:2], dtype=dtype), whole(*shape[1:], dtype=dtype)
@@ -71,6 +71,31 @@ def test_a_checked_projection_refuses_any_result_that_is_not_finite(shape, value
             project(X, axes, checks=True)
 
 
+def test_a_checked_projection_refuses_sparse_rows_that_overflow_float32():
+    X, axes = np.full((3, 4), 3e38, np.float32), np.ones((2, 4), np.float32)
+    with pytest.raises(ValueError, match="overflow"):
+        project(sparse.csr_array(X), axes, checks=True)
+
+
+def test_a_checked_projection_refuses_shares_whose_sum_overflows():
+    X = np.zeros((40, 5000))
+    X[7, [0, -1]] = 1e308
+    with pytest.raises(ValueError, match="overflow"):
+        project(X, np.ones((2, 5000)), checks=True)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_an_affine_map_in_parts_equals_numpys(order):
+    X, axes, out = whole(1500, 29, order=order), whole(50, 29), np.empty((1497, 50))
+    affine_map_in_parts(X, axes, X[0], axes[:, 0], 7)(X[3:], out)
+    assert_array_equal(out, (X[3:] - X[0]) @ axes.T + axes[:, 0])
+
+
+def test_columns_that_clash_in_the_cache_are_projected_like_others():
+    X, axes = whole(4096, 1025, order="F"), whole(3, 1025)
+    assert_array_equal(project(X, axes, X[0], 2, checks=True), (X - X[0]) @ axes.T + 2)
+
+
 def test_results_near_overflow_are_not_refused():
     X = np.full((100, 3), 1e308)
     assert_array_equal(project(X, np.eye(3), checks=True), X)
@@ -91,7 +116,7 @@ def test_a_projection_keeps_the_digits_of_distant_rows(distance):
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtypes", ["dd", "ff", "fd"])
 def test_an_affine_map_writes_its_own_rows_and_no_others(order, dtypes):
-    for depth, width in itertools.product([1, 7, 40], [*range(1, 35), 71]):
+    for depth, width in itertools.product([1, 7, 70], [*range(1, 35), 71]):
         X, axes = (
             whole(205, depth, dtype=dtypes[0], order=order),
             whole(width, depth, dtype=dtypes[1]),

@@ -7,7 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastml._algorithms.latent.affine import affine_map, flattened, transposed_product
+from fastml._algorithms.latent.affine import (
+    affine_map,
+    affine_map_in_parts,
+    flattened,
+    transposed_product,
+)
 from fastml._algorithms.linear.design import add_up
 from fastml._algorithms.linear.scores import linear_scores, row_multiplier
 from fastml._kernels.common.product import TILE_BYTES, empty_panel
@@ -25,7 +30,9 @@ _CACHED = 1 << 17  # elements
 _BLOCK_ROWS, _SINGLE_ROWS = 128, 4096
 _STRIP = 64
 _FEW_ROWS = 32  # too few to earn back a copy of the axes
-_DEEPEST = 4096
+_DEEPEST = 4096  # columns whose axes stay in the cache
+_UNCACHED_BYTES = 1 << 25
+_CLASHING = 1 << 14  # bytes; columns a multiple of this apart share a few sets of the cache
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
@@ -192,33 +199,45 @@ def project(
 
     NaN or infinity in a row reaches all of its results. With `checks`, that raises ValueError.
     """
+    is_finite = False
     if not isinstance(X, np.ndarray):
-        return _project_sparse(X, axes, mean, offset)
-    (n_rows, depth), (width, length) = X.shape, axes.shape
-    if mean is None and X.size * (width + 32) <= _SMALL and math.isfinite(np.vdot(X, X)):
+        out = _project_sparse(X, axes, mean, offset)
+        is_finite = out.dtype == np.float64  # `linear_scores` has checked those
+    elif mean is None and X.size * (len(axes) + 32) <= _SMALL and math.isfinite(np.vdot(X, X)):
         return X @ axes.T if offset is None else X @ axes.T + offset  # too small for a set-up
-    is_finite, is_regular = (
-        False,
-        0 < depth == length and X.dtype in _FLOATS and axes.dtype in _FLOATS,
-    )
-    if n_rows < _FEW_ROWS or width < (2 if mean is None else 1) or not is_regular:
+    elif len(X) < _FEW_ROWS or len(axes) < (2 if mean is None else 1) or not _are_regular(X, axes):
         out = _project_by_product(X, axes, mean, offset)
-    elif depth > _DEEPEST:
-        out = _project_in_parts(X, axes, mean, offset)
     else:
-        if axes.itemsize < 8 and (X.itemsize == 8 or getattr(mean, "itemsize", 0) == 8):
-            axes = axes.astype(np.float64)
-        fill, out = affine_map(X, axes, mean, offset), np.empty((n_rows, width), axes.dtype)
-        if X.size * width <= 2 * _SMALL:
-            is_finite = fill(X, out)
-        else:
-            blocks = _in_blocks(
-                lambda a, b: fill(X[a:b], out[a:b]), n_rows, _guess_ns(X, width), 96
-            )
-            is_finite = all(blocks)
+        out, is_finite = _project_by_kernel(X, axes, mean, offset)
     if checks and not is_finite and not np.isfinite(out).all():
         raise ValueError("The products of X overflow. Divide X by a large number.")
     return out
+
+
+def _are_regular(X: np.ndarray, axes: np.ndarray) -> bool:
+    return 0 < X.shape[1] == axes.shape[1] and X.dtype in _FLOATS and axes.dtype in _FLOATS
+
+
+def _project_by_kernel(
+    X: np.ndarray, axes: np.ndarray, mean: Any, offset: Any
+) -> tuple[np.ndarray, bool]:
+    """Return the projection, and whether all of it is known to be finite."""
+    if axes.itemsize < 8 and (X.itemsize == 8 or getattr(mean, "itemsize", 0) == 8):
+        axes = axes.astype(np.float64)
+    (n_rows, depth), width, deepest = X.shape, len(axes), _DEEPEST
+    if X.nbytes > _UNCACHED_BYTES and X.flags.fnc and X.strides[1] % _CLASHING == 0:
+        # Lines that are fetched ahead would evict each other. Short rows have fewer in flight.
+        deepest = min(max(512 // X.itemsize, 2 * width), _DEEPEST)
+    if depth > deepest:
+        n_parts = math.ceil(depth / deepest)
+        fill = affine_map_in_parts(X, axes, mean, offset, math.ceil(depth / n_parts))
+    else:
+        fill = affine_map(X, axes, mean, offset)
+    out = np.empty((n_rows, width), axes.dtype)
+    if X.size * width <= 2 * _SMALL:
+        return out, fill(X, out)
+    blocks = _in_blocks(lambda a, b: fill(X[a:b], out[a:b]), n_rows, _guess_ns(X, width), 96)
+    return out, all(blocks)
 
 
 def _project_sparse(X: Any, axes: np.ndarray, mean: Any, offset: Any) -> np.ndarray:
@@ -227,7 +246,11 @@ def _project_sparse(X: Any, axes: np.ndarray, mean: Any, offset: Any) -> np.ndar
         return np.empty((X.shape[0], 0), dtype)
     if mean is not None:
         shift = shift - np.einsum("ij,j->i", axes, mean, dtype=np.float64)
-    return linear_scores(X, axes, shift).astype(dtype, copy=False)
+    scores = linear_scores(X, axes, shift)
+    if dtype == scores.dtype:
+        return scores
+    with np.errstate(over="ignore"):
+        return scores.astype(dtype)
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -239,13 +262,3 @@ def _project_by_product(X: np.ndarray, axes: np.ndarray, mean: Any, offset: Any)
         with single_threaded_blas():
             out = product(rows, axes.T)
     return out if offset is None else out + offset
-
-
-@np.errstate(invalid="ignore", over="ignore")
-def _project_in_parts(X: np.ndarray, axes: np.ndarray, mean: Any, offset: Any) -> np.ndarray:
-    """Add up the shares of groups of columns, whose axes stay in the cache."""
-    for first in range(0, X.shape[1], _DEEPEST):
-        part = slice(first, first + _DEEPEST)
-        share = project(X[:, part], axes[:, part], None if mean is None else mean[part])
-        offset = share if offset is None else np.add(share, offset, out=share)
-    return offset

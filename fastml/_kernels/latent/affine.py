@@ -151,7 +151,8 @@ def map_rows(
     out: np.ndarray,
 ) -> bool:
     """Fill `out`, `band` rows at a time: a multiple of six. True means that all of it is finite."""
-    ahead, pace = (6 * row_step + AHEAD, 6) if column_step == 1 else (64, column_step)
+    # In Fortran order a line is fetched for every column, so a long lead would crowd the cache.
+    ahead, pace = (6 * row_step + AHEAD, 6) if column_step == 1 else (16, column_step)
     return _map(
         (x, row_step, column_step, depth),
         (x, row_step, ahead, pace),
@@ -218,7 +219,7 @@ def _map(
 ) -> bool:
     (n_rows, width), depth = out.shape, left[3]
     half, lanes, zero = _lanes_in(1, out), _lanes_in(2, out), 0.0
-    ragged = (width - 1) // lanes * lanes
+    ragged = (width - 1) // lanes * lanes  # filled first, so that the others overwrite its spill
     for top in range(0, n_rows, band):
         for column in range(-lanes, ragged, lanes):
             j = ragged if column < 0 else column
