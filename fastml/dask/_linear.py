@@ -7,11 +7,17 @@ import numpy as np
 
 import fastml.linear_model
 from fastml._algorithms.blockwise.least_squares import Measured, measure, solve_least_squares
-from fastml._algorithms.blockwise.logistic import BlockLogLoss, merge_outlines, outline_of
+from fastml._algorithms.blockwise.logistic import (
+    BlockLogLoss,
+    merge_outlines,
+    outline_of,
+    with_spike,
+)
 from fastml._algorithms.blockwise.passes import Block
-from fastml._algorithms.linear.design import centred_design, tiny_columns
+from fastml._algorithms.linear.design import Design, centred_design, tiny_columns
 from fastml._algorithms.linear.fits import Settings
 from fastml._algorithms.linear.logistic import solve_logistic
+from fastml._algorithms.linear.spikes import may_have_spikes
 from fastml._protocol.estimator import warn_not_converged
 from fastml._protocol.targets import Labels
 from fastml._runtime.blas import single_threaded_blas
@@ -101,11 +107,13 @@ class LogisticRegression(DaskEstimator, fastml.linear_model.LogisticRegression):
         found = blocks.reduce(
             _survey, _merge_surveys, fit_intercept, sum(strengths), weightless=True
         )
-        (classes, totals), outline, is_tiny = found
+        (classes, totals), outline, is_tiny, is_suspect = found
         require_rows(outline)
         factors = self._class_factors(Labels(classes, np.arange(len(classes))), totals)
         self.classes_ = classes
         blocks = blocks.then(with_codes, classes, None if self.class_weight is None else factors)
+        if is_suspect:
+            outline = with_spike(outline, blocks, sum(strengths))
         loss = BlockLogLoss(blocks, outline, len(classes), bool(fit_intercept), not strengths[0])
         if is_tiny.any():
             loss.refuse_tiny(is_tiny)
@@ -116,15 +124,16 @@ class LogisticRegression(DaskEstimator, fastml.linear_model.LogisticRegression):
                 self._keep(solve_logistic(loss, totals * factors, strengths, settings))
 
 
-def _survey(block: Block, fit_intercept: bool, penalty: float) -> tuple[Any, Any, Any]:
+def _survey(block: Block, fit_intercept: bool, penalty: float) -> tuple[Any, ...]:
     if not block.weights.any():
-        return tally(block), None, False
+        return tally(block), None, False, False
     design = centred_design(block.X, block.weights, fit_intercept)
-    return tally(block), outline_of(design), tiny_columns(design, block.weights, penalty)
+    is_tiny = tiny_columns(design, block.weights, penalty)
+    return tally(block), outline_of(design), is_tiny, may_have_spikes(Design(block.X), penalty)
 
 
-def _merge_surveys(parts: list[Any]) -> tuple[Any, Any, Any]:
-    tallies, outlines, masks = zip(*parts, strict=True)
+def _merge_surveys(parts: list[Any]) -> tuple[Any, ...]:
+    tallies, outlines, masks, suspects = zip(*parts, strict=True)
     found = [outline for outline in outlines if outline]
     outline = merge_outlines(found) if found else None
-    return merge_tallies(list(tallies)), outline, reduce(np.logical_or, masks)
+    return merge_tallies(list(tallies)), outline, reduce(np.logical_or, masks), any(suspects)

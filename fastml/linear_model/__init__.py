@@ -1,6 +1,7 @@
 """Linear models, on one set of losses, penalties and solvers."""
 
 # The bases of the linear models of other families.
+from fastml.linear_model._base import SPIKE_ADVICE as SPIKE_ADVICE
 from fastml.linear_model._base import LinearClassifier as LinearClassifier
 from fastml.linear_model._base import LinearRegressor as LinearRegressor
 from fastml.linear_model._base import SparseCoefMixin as SparseCoefMixin

@@ -19,6 +19,8 @@ from fastml._protocol.targets import (
     class_weights,
 )
 
+SPIKE_ADVICE = "If X has vast values that stand for missing ones, such as 999999999, impute those."
+
 
 class LinearModel(Estimator):
     """A model whose scores are X @ coef_.T + intercept_."""
@@ -173,7 +175,7 @@ def warn_if_short(estimator: Any, converged: Any) -> None:
         warn_not_converged(
             estimator,
             f"it stopped short of tol={estimator.tol:g}. Raise max_iter (now {estimator.max_iter}) "
-            "or tol, or strengthen the penalty.",
+            f"or tol, or strengthen the penalty. {SPIKE_ADVICE}",
         )
 
 

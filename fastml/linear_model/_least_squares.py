@@ -21,7 +21,7 @@ from fastml._protocol.parameters import (
     real,
 )
 from fastml._protocol.targets import check_label_columns, check_weights, class_weights
-from fastml.linear_model._base import LinearClassifier, LinearRegressor
+from fastml.linear_model._base import SPIKE_ADVICE, LinearClassifier, LinearRegressor
 from fastml.linear_model._summary import SummaryMixin
 
 _SHARED_RULES = {"fit_intercept": BOOLEAN, "copy_X": BOOLEAN, "tol": real(0), "positive": BOOLEAN}
@@ -40,7 +40,7 @@ def _solve(model: Any, X: Any, y: Any, weights: Any, l2: Any, max_iter: int | No
         warn_not_converged(
             model,
             f"it stopped short of tol={model.tol:g} after {found.fit.n_iter} iterations. Raise "
-            "tol, or use Ridge with a larger alpha or max_iter.",
+            f"tol, or use Ridge with a larger alpha or max_iter. {SPIKE_ADVICE}",
         )
     return found
 

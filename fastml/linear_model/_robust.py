@@ -7,7 +7,7 @@ from fastml._algorithms.linear.huber import fit_huber
 from fastml._algorithms.linear.programs import fit_chebyshev, fit_quantile
 from fastml._protocol.estimator import fitting, warn_not_converged
 from fastml._protocol.parameters import BOOLEAN, NONE, instance, integer, one_of, real
-from fastml.linear_model._base import LinearRegressor, warn_if_short
+from fastml.linear_model._base import SPIKE_ADVICE, LinearRegressor, warn_if_short
 
 
 class HuberRegressor(LinearRegressor):
@@ -138,7 +138,9 @@ class QuantileRegressor(LinearRegressor):
         data, options = self._check_data(X, y, sample_weight), self.solver_options or {}
         fit = fit_quantile(*data, self.quantile, self.alpha, bool(self.fit_intercept), options)
         if not fit.converged:
-            warn_not_converged(self, "HiGHS stopped early. Raise the limits in solver_options.")
+            warn_not_converged(
+                self, f"HiGHS stopped early. Raise the limits in solver_options. {SPIKE_ADVICE}"
+            )
         self.coef_, self.intercept_, self.n_iter_ = fit[:3]
         return self
 
@@ -177,6 +179,8 @@ class ChebyshevRegressor(LinearRegressor):
         X, y, weights = self._check_data(X, y, sample_weight)
         fit, self.max_error_ = fit_chebyshev(X, y, weights, bool(self.fit_intercept))
         if not fit.converged:
-            warn_not_converged(self, "HiGHS stopped early. Remove nearly collinear columns.")
+            warn_not_converged(
+                self, f"HiGHS stopped early. Remove nearly collinear columns. {SPIKE_ADVICE}"
+            )
         self.coef_, self.intercept_, self.n_iter_ = fit[:3]
         return self

@@ -19,7 +19,7 @@ from fastml._protocol.parameters import (
     real,
 )
 from fastml._runtime.progress import progress_bar
-from fastml.linear_model import LinearClassifier, LinearRegressor, SparseCoefMixin
+from fastml.linear_model import SPIKE_ADVICE, LinearClassifier, LinearRegressor, SparseCoefMixin
 
 _SHARED_RULES = {
     "dual": BOOLEAN | one_of("auto"),
@@ -44,7 +44,7 @@ def _fit(model: Any, X: Any, n_machines: int, problem: Any, loss: Loss, is_l1: b
         warn_not_converged(
             model,
             f"it stopped short of tol={model.tol:g} after {model.n_iter_} iterations. Raise "
-            "max_iter, lower C, or scale the columns with StandardScaler.",
+            f"max_iter, lower C, or scale the columns with StandardScaler. {SPIKE_ADVICE}",
         )
     return np.array([machine.coef for machine in machines])
 

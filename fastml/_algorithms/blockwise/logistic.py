@@ -1,17 +1,19 @@
 """The log loss of all the blocks, as an objective for the single-machine solvers."""
 
+from functools import partial, reduce
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._algorithms.blockwise.passes import Block, Passes, added
+from fastml._algorithms.blockwise.passes import Block, Passes, added, each_by
 from fastml._algorithms.linear.design import LEAST_VARIANCE, Design, refuse_underflow
 from fastml._algorithms.linear.logistic import log_loss_of
 from fastml._algorithms.linear.moments import gram_row_ns
 from fastml._algorithms.linear.newton import Curvature, Point, cholesky_solver
 from fastml._algorithms.linear.objectives import STAND_IN_STEPS, LinearObjective
 from fastml._algorithms.linear.softmax import balanced
+from fastml._algorithms.linear.spikes import FAR, least_size, size_sums, usual_sizes
 from fastml._runtime.memory import require_memory
 
 _FETCH_NS = 2.0  # to schedule, read and check one value in a pass
@@ -26,6 +28,8 @@ class Outline(NamedTuple):
     is_sparse: bool
     origin: np.ndarray
     columns: np.ndarray
+    spike: float = 1.0
+    usual: Any = None  # each column's usual size, if there is a spike
 
     @property
     def n_columns(self) -> int:
@@ -55,6 +59,28 @@ def outline_of(design: Design) -> Outline:
     return Outline(design.n_rows, design.row_size, design.is_sparse, design.origin, columns)
 
 
+def with_spike(outline: Outline, blocks: Passes, penalty: float) -> Outline:
+    """Return an outline that records the worst spike in all the blocks, from one more pass."""
+    merge = each_by(partial(reduce, np.maximum), added)
+    peaks, sums = blocks.reduce(_sizes, merge, outline.origin, least_size(penalty))
+    spike = float((peaks / (usual := usual_sizes(sums))).max())
+    return outline._replace(spike=spike, usual=usual) if spike > FAR else outline
+
+
+def _sizes(block: Block, origin: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
+    rows = _rows(Design(block.X[block.weights > 0], origin))
+    return _greatest(rows, axis=0), size_sums(rows, least)
+
+
+def _rows(design: Design) -> Any:
+    return design.as_scipy() if design.is_sparse else design.dense_block(0, design.n_rows)
+
+
+def _greatest(rows: Any, axis: int) -> np.ndarray:
+    sizes = abs(rows).max(axis=axis)
+    return sizes if isinstance(sizes, np.ndarray) else sizes.toarray().ravel()
+
+
 class BlockLogLoss(LinearObjective):
     """The sum of the losses of blocks whose y holds class codes.
 
@@ -67,7 +93,7 @@ class BlockLogLoss(LinearObjective):
         super().__init__(outline, np.empty(0), fit_intercept)
         self.n_outputs = 1 if n_classes == 2 else n_classes
         self.step_ns += outline.n_rows * (20 + outline.row_size / 20) * self.n_outputs
-        self._losses = blocks.then(_with_loss, outline.origin, n_classes, fit_intercept)
+        self._losses = blocks.then(_with_loss, outline, n_classes, fit_intercept)
         self._is_fused = is_smooth and self.full_hessian_steps() <= _CHEAP_STEPS
 
     def evaluate(self, coef: np.ndarray) -> Point:
@@ -121,9 +147,11 @@ class BlockLogLoss(LinearObjective):
         return self._losses.reduce(lambda block: block.y.greatest_score(parameters), max)
 
 
-def _with_loss(block: Block, origin: np.ndarray, n_classes: int, fit_intercept: bool) -> Block:
+def _with_loss(block: Block, outline: Outline, n_classes: int, fit_intercept: bool) -> Block:
     """Put the block's own objective in the place of its y."""
-    design = Design(block.X, origin)
+    design = Design(block.X, outline.origin)
+    if outline.usual is not None:
+        design.row_spikes = _greatest(_rows(design) * (1 / outline.usual), axis=1).clip(1)
     return block._replace(y=log_loss_of(design, block.y, n_classes, block.weights, fit_intercept))
 
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from fastml._algorithms.linear.design import Design
 from fastml._algorithms.linear.fits import Fit, Settings
+from fastml._algorithms.linear.line_search import GREATEST_SPIKE
 from fastml._algorithms.linear.moments import gram
 from fastml._algorithms.linear.newton import cholesky_solver
 from fastml._algorithms.linear.normal import weighted_means
+from fastml._algorithms.linear.spikes import shared_spike, spiked_columns
 from fastml._runtime.pool import checkpoint
 
 Map = Callable[[np.ndarray], np.ndarray]
@@ -52,7 +54,12 @@ def conjugate_gradients(
     units = np.maximum(abs(gaps).max(axis=1, keepdims=True), 1e-300)  # keep the squares in range
     gaps /= units
     residual, value = pulls(weights * gaps), np.vecdot(gaps, weights * gaps)
-    tol = max(settings.tol / (4 if is_penalised else 1), _ROUNDING)
+    spike = shared_spike(
+        spiked_columns(
+            design, weights, l2.min(initial=1), squares.max(initial=0) / weights[weights > 0].min()
+        )
+    )
+    tol = max(settings.tol / spike / (4 if is_penalised else 1), _ROUNDING)
     enough = tol**2 * np.vecdot(residual, reach * residual)
 
     def is_short(error: np.ndarray, gain: np.ndarray) -> np.ndarray:
@@ -76,7 +83,7 @@ def conjugate_gradients(
     n_more, is_done = _descend(bend, reach, is_short, settings.max_iter - n_iter, residual, coef)
     whole = np.zeros((len(coef), len(origin)))
     whole[:, used] = coef * units
-    return Fit(whole, y_mean - whole @ origin, n_iter + n_more, is_done)
+    return Fit(whole, y_mean - whole @ origin, n_iter + n_more, is_done and spike <= GREATEST_SPIKE)
 
 
 def _descend(

@@ -30,6 +30,10 @@ class Design:
     `distant_origin`. Dense rows are shifted as they are read.
     """
 
+    # How many times its column's usual size the worst value is, and each row's: see `with_spikes`.
+    spike = 1.0
+    row_spikes: Any = 1.0
+
     def __init__(self, X: Any, origin: np.ndarray | None = None) -> None:
         self.n_rows, self.n_columns = X.shape
         self.is_sparse = not isinstance(X, np.ndarray)

@@ -16,6 +16,7 @@ from fastml._algorithms.linear.interior import central_path
 from fastml._algorithms.linear.losses import named_loss, penalty_on
 from fastml._algorithms.linear.newton import Curvature, Point, minimise_smooth
 from fastml._algorithms.linear.objectives import RowLoss
+from fastml._algorithms.linear.spikes import spiked_columns, with_spikes
 from fastml._kernels.linear.interior import PRICES
 from fastml._runtime.blas import single_threaded_blas
 
@@ -129,8 +130,9 @@ def fit_huber(
     design = centred_design(X, weights, settings.fit_intercept).compressed()
     refuse_tiny_columns(design, weights, alpha)
     require_squarable_targets(y)
+    design = with_spikes(design, spiked_columns(design, weights, alpha), only_shared=True)
     origin, n_rows, basis = design.origin, np.count_nonzero(weights), None
-    is_wide = design.n_columns > 1.5 * design.n_rows and not settings.start
+    is_wide = design.n_columns > 1.5 * design.n_rows and not settings.start and design.spike == 1
     if is_wide and alpha and not design.is_sparse and design.n_rows <= _MOST_SPANNED:
         # The fit lies in the span of the rows, and turning that changes no length.
         basis, triangle = np.linalg.qr(design.dense_block(0, design.n_rows).T)
@@ -143,7 +145,7 @@ def fit_huber(
     coef, n_iter, is_done = objective.start(warm, 0.0), 0, False
     l2 = penalty_on(design.n_columns, 0, 2 * alpha).l2
     if not warm and n_rows * max(1 - epsilon**-2.0, 0.1) < _FEW_INLIERS * design.n_columns:
-        if objective.hessian_steps() <= _DEAREST_HESSIAN:
+        if objective.hessian_steps() <= _DEAREST_HESSIAN and design.spike == 1:
             coef, n_iter, is_done = _through_interior(objective, l2, size, settings)
         elif design.is_sparse and design.n_columns > n_rows:
             coef = _wide_start(objective, l2, coef, size * _FLOORS[0])

@@ -20,6 +20,7 @@ from fastml._algorithms.linear.newton import Point
 from fastml._algorithms.linear.normal import normal_of
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.quadratic import GramDescent
+from fastml._algorithms.linear.spikes import is_lost_in_products, spiked_columns, with_spikes
 from fastml._algorithms.linear.working_set import minimise_sparse
 from fastml._kernels.linear.coordinate import lasso_gaps
 from fastml._runtime.blas import single_threaded_blas
@@ -136,6 +137,8 @@ def _follow_gram(
         path.gaps[i], path.n_iters[i], path.converged[i] = found
         settings.advance(Y.shape[1])
     path.intercepts[:] = normal.y_mean - path.coefs @ normal.x_mean
+    if is_lost_in_products(design, weights, normal.xx.diagonal().max() / weights.mean()):
+        path.converged[:] = False
 
 
 def _follow_data(
@@ -150,6 +153,7 @@ def _follow_data(
 ) -> bool:
     """Fill the path by working sets, unless they would outgrow the whole Gram matrix's cost."""
     loss, fit_intercept, tol = named_loss("squared_error"), settings.fit_intercept, settings.tol
+    design = with_spikes(design, spiked_columns(design, weights, 1.0), only_shared=True)
 
     def follow(target: int) -> bool:
         y_mean = np.average(Y[:, target], weights=weights) * fit_intercept

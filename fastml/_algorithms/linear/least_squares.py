@@ -19,6 +19,7 @@ from fastml._algorithms.linear.losses import Penalty, named_loss
 from fastml._algorithms.linear.normal import Normal, Root, normal_of, normal_root
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
 from fastml._algorithms.linear.quadratic import GramDescent
+from fastml._algorithms.linear.spikes import is_lost_in_products
 from fastml._algorithms.linear.wide import solve_wide
 from fastml._algorithms.linear.working_set import minimise_sparse
 from fastml._runtime.blas import single_threaded_blas
@@ -54,7 +55,9 @@ def fit_least_squares(
 
     refuse_tiny_columns(design, weights, l2)
     if positive:
-        return LeastSquares(_non_negative(*data, l2, is_narrow, settings), "coordinate_descent")
+        fit = _non_negative(*data, l2, is_narrow, settings)
+        is_done = fit.converged and not is_lost_in_products(design, weights)
+        return LeastSquares(fit._replace(converged=is_done), "coordinate_descent")
     is_direct = is_wide and (n <= _ALWAYS_DIRECT or not design.is_sparse)
     found = solve_wide(*data, l2, intercept) if is_direct else None
     return found or LeastSquares(conjugate_gradients(*data, l2, settings), "sparse_cg")

@@ -12,7 +12,7 @@ from fastml._algorithms.linear.losses import named_loss, penalty_on
 from fastml._algorithms.linear.newton import Point, Solution, cholesky_solver
 from fastml._algorithms.linear.objectives import RowLoss
 from fastml._algorithms.linear.softmax import Softmax
-from fastml._algorithms.linear.spikes import fit_beside_spikes
+from fastml._algorithms.linear.spikes import LOST, fit_beside_spikes
 from fastml._algorithms.linear.working_set import minimise
 from fastml._runtime.blas import single_threaded_blas
 
@@ -48,8 +48,9 @@ class _Judged:
         return bool((said == self.codes[self.weights > 0]).all())
 
     def greatest_score(self, parameters: np.ndarray) -> float:
-        """Return the greatest size of a score of those rows."""
-        return float(abs(self._scores(parameters)).max())
+        """Return the greatest size of a score of those rows, as if they had no spikes."""
+        spikes = np.broadcast_to(self.design.row_spikes, len(self.weights))[self.weights > 0]
+        return float((abs(self._scores(parameters)).max(axis=1) / spikes).max())
 
 
 class _TwoClasses(_Judged, RowLoss):
@@ -93,17 +94,17 @@ def fit_logistic(
     """Minimise the weighted log loss plus a penalty of the given L1 and L2 strengths."""
     design = centred_design(X, weights, settings.fit_intercept).compressed()
     refuse_tiny_columns(design, weights, sum(strengths))
-    under = partial(log_loss_of, design, codes, n_classes, fit_intercept=settings.fit_intercept)
+    under = partial(log_loss_of, fit_intercept=settings.fit_intercept)
 
-    def fit(kept: np.ndarray) -> Logistic:
+    def fit(design: Design, kept: np.ndarray) -> Logistic:
         totals = np.bincount(codes, kept, n_classes)
-        return solve_logistic(under(kept), totals, strengths, settings)
+        return solve_logistic(under(design, codes, n_classes, kept), totals, strengths, settings)
 
     def loss(own: np.ndarray, found: Logistic) -> float:
-        objective = under(own)
+        objective = under(design, codes, n_classes, own)
         return objective.evaluate(objective.start((found.coef, found.intercept), 0.0)).value
 
-    return fit_beside_spikes(design, weights, codes, fit, loss)
+    return fit_beside_spikes(design, weights, codes, sum(strengths), fit, loss)
 
 
 def solve_logistic(
@@ -125,7 +126,12 @@ def solve_logistic(
     if len(totals) > 2:
         intercept -= intercept.mean()
     findings = (False, None) if any(strengths) else _examine(objective, found)
-    return Logistic(coef, intercept, found.n_iter, found.converged, *findings)
+    is_hidden = (
+        len(totals) > 2
+        and objective.design.spike > LOST
+        and objective.full_hessian_steps() == np.inf
+    )  # a spike can tie classes together, which only the Hessian of them all shows
+    return Logistic(coef, intercept, found.n_iter, found.converged and not is_hidden, *findings)
 
 
 def _examine(objective: Any, found: Solution) -> tuple[bool, Inference | None]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._algorithms.linear.line_search import GREATEST_SPIKE
 from fastml._algorithms.linear.losses import Penalty
 from fastml._algorithms.linear.newton import Solution
 from fastml._algorithms.linear.objectives import RowLoss
@@ -31,7 +32,8 @@ def minimise_kinked(
         is_done = found.converged and is_gap_small(
             objective, coef, penalty.value(coef), slopes, tol / 5
         )
-        if is_done or n_iter >= max_iter:
+        is_futile = design.spike > GREATEST_SPIKE and stiffness * scale > 1 / tol
+        if is_done or is_futile or n_iter >= max_iter:
             return Solution(coef, found.point, n_iter, is_done)
         stiffness = min(2 * stiffness, 1e8 / scale)
 

@@ -14,13 +14,15 @@ import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from fastml._algorithms.linear.line_search import line_search
+from fastml._algorithms.linear.line_search import GREATEST_SPIKE, line_search
 from fastml._runtime.pool import checkpoint
 from fastml._runtime.progress import Advance, silent
 
 Solve = Callable[[np.ndarray], np.ndarray]
 
 _FINEST_TOL = 1e-11
+_NEEDS_HESSIAN = 1e7  # a spike that hides more from a diagonal than steps can learn
+_PATIENCE = 12  # steps
 _MEMORY = 5
 _RESCALE = 4
 _FREE_STEPS = 12  # curvature that costs no more than this is always taken
@@ -45,6 +47,8 @@ class Curvature(NamedTuple):
 class Smooth(Protocol):
     """A convex function, never negative, of a flat vector of parameters."""
 
+    design: Any
+
     def evaluate(self, coef: np.ndarray) -> Point:
         """Return the value, infinite outside the domain, and a gradient that may be overwritten."""
 
@@ -61,6 +65,22 @@ class Solution(NamedTuple):
     converged: bool
 
 
+class _Promises:
+    """Small promises fall while a spike's curvature fades, then rise as its column comes free."""
+
+    def __init__(self) -> None:
+        self.low, self.high, self.n_level = np.inf, np.inf, 0
+
+    def are_level(self, promise: float, is_small: bool) -> bool:
+        """Note one more, and return whether they have long done neither."""
+        self.n_level += 1
+        if not is_small or promise < self.low / 2:
+            self.low, self.high, self.n_level = promise, promise, 0
+        elif promise > 2 * self.high:
+            self.high, self.n_level = promise, 0
+        return self.n_level >= _PATIENCE
+
+
 def minimise_smooth(
     objective: Smooth,
     l2: np.ndarray,
@@ -73,6 +93,7 @@ def minimise_smooth(
 
     It stops after a step that promises less than tol**2 of the value, a test that no scaling of the
     columns changes, or when the value all but vanishes. The point returned includes the penalty.
+    Beside a spike small promises prove little, so it goes on until they are rounding.
     """
 
     def evaluate(coef: np.ndarray) -> Point:
@@ -81,12 +102,14 @@ def minimise_smooth(
         gradient += pull
         return Point(value + float(pull @ coef) / 2, gradient, state)
 
-    point, n_steps = evaluate(coef), 0
+    point, n_steps, spike = evaluate(coef), 0, objective.design.spike
+    is_provable, is_too_stiff, promises = spike <= GREATEST_SPIKE, False, _Promises()
+    free_steps = _FREE_STEPS if spike < _NEEDS_HESSIAN else 10**9
     vanished = 0.0 if l2.any() else point.value * 1e-13
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
     for iteration in range(1, max_iter + 1):
-        curvature = objective.curvature(point, l2, _FREE_STEPS + n_steps)
-        if curvature.is_exact:
+        curvature = objective.curvature(point, l2, free_steps + n_steps)
+        if curvature.is_exact and not is_too_stiff:
             pairs.clear()
         advance(1)
         scale = 1.0
@@ -98,18 +121,24 @@ def minimise_smooth(
             descent = _quasi_newton(point.gradient, pairs, curvature.solve, scale)
             promise = float(point.gradient @ descent)
             if promise <= _FINEST_TOL**2 * point.value or point.value <= vanished:
-                return Solution(coef, point, iteration, True)
-            found = line_search(partial(_probe, evaluate, coef, descent), point.value, promise)
-            if promise <= tol**2 * point.value:
-                return Solution(*(found or (coef, point)), iteration, True)
+                return Solution(coef, point, iteration, is_provable)
+            probe = partial(_probe, evaluate, coef, descent)
+            found = line_search(probe, point.value, promise, spike)
+            is_small = promise <= tol**2 * point.value
+            are_level = 1 < spike <= GREATEST_SPIKE and promises.are_level(promise, is_small)
+            if is_small and (spike == 1 or not is_provable or are_level):
+                return Solution(*(found or (coef, point)), iteration, is_provable)
             if found is None:
                 if not pairs:
-                    return Solution(coef, point, iteration, promise <= 1e-10 * point.value)
+                    is_done = is_provable and promise <= 1e-10 * point.value
+                    return Solution(coef, point, iteration, is_done)
                 pairs.clear()
                 break
             step, change = found[0] - coef, found[1].gradient - point.gradient
             if (bend := float(step @ change)) > 0:
                 pairs.append((step, change, bend))
+            # Rounding can hide a direction from the Hessian that these pairs still see.
+            is_too_stiff = spike > 1 and bend < promise / 4
             (coef, point), n_steps = found, n_steps + 1
     return Solution(coef, point, max_iter, False)
 

@@ -147,4 +147,6 @@ class RowLoss(LinearObjective):
     def couplings(self, point: Point) -> tuple[np.ndarray, Any]:
         """Return the rows' curvatures as a matrix of one row; no chances couple the outputs."""
         # A linear piece of the loss would make a quadratic model unbounded.
-        return np.maximum(point.state[1], 1e-9 * self.weights)[None], None
+        return np.maximum(point.state[1], 1e-9 * self.weights / self.design.row_spikes**2)[
+            None
+        ], None

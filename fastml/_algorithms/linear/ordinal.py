@@ -89,7 +89,7 @@ def fit_ordinal(
     refuse_tiny_columns(design, weights, alpha)
     d = design.n_columns
 
-    def solve(kept: np.ndarray) -> Solution:
+    def solve(design: Design, kept: np.ndarray) -> Solution:
         objective = _ProportionalOdds(design, codes, kept)
         start = np.append(np.zeros(d), logit(objective.totals.cumsum()[:-1] / kept.sum()))
         l2, limits = alpha * (np.arange(start.size) < d), (settings.tol, settings.max_iter)
@@ -98,7 +98,7 @@ def fit_ordinal(
     def loss(own: np.ndarray, found: Solution) -> float:
         return _ProportionalOdds(design, codes, own).evaluate(found.coef).value
 
-    found = fit_beside_spikes(design, weights, codes, solve, loss)
+    found = fit_beside_spikes(design, weights, codes, alpha, solve, loss)
     coef = found.coef[:d].copy()
     fit = Fit(coef, found.coef[d:] + design.origin @ coef, found.n_iter, found.converged)
     return fit, found.point.value / weights.sum()

@@ -10,6 +10,7 @@ from fastml._algorithms.linear.fits import Fit, Settings
 from fastml._algorithms.linear.losses import named_loss, penalty_on
 from fastml._algorithms.linear.newton import minimise_smooth
 from fastml._algorithms.linear.objectives import RowLoss
+from fastml._algorithms.linear.spikes import spiked_columns, with_spikes
 from fastml._runtime.blas import single_threaded_blas
 
 
@@ -32,6 +33,7 @@ def fit_poisson(
     """Minimise half the mean Poisson deviance plus alpha |coef|**2 / 2."""
     design, total = centred_design(X, weights, settings.fit_intercept).compressed(), weights.sum()
     refuse_tiny_columns(design, weights, alpha)
+    design = with_spikes(design, spiked_columns(design, weights, alpha * total))
     saturated = xlogy(y, y) - y
     # The last term keeps the value, which tolerances are relative to, above its rounding error.
     constant = weights @ (saturated + 1e-4 * (abs(saturated) + y))

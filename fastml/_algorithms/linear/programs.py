@@ -14,6 +14,7 @@ from fastml._algorithms.linear.fits import Fit
 from fastml._algorithms.linear.losses import penalty_on, pinball_loss
 from fastml._algorithms.linear.multipliers import minimise_kinked
 from fastml._algorithms.linear.objectives import RowLoss
+from fastml._algorithms.linear.spikes import is_lost_in_products
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import checkpoint
 
@@ -44,6 +45,8 @@ class _Standardised:
         self.targets = (y - self.middle) / self.size
         sizes = np.sqrt(design.column_moments(ones)[1] / len(y))
         self.scales = np.append(np.where(sizes > 0, sizes, 1), 1)
+        # HiGHS takes what is left of such columns for zeros.
+        self.is_lost = is_lost_in_products(design, ones, len(y) * sizes.max() ** 2)
         constant = ones[:, None] * fit_intercept
         if design.is_sparse:
             self.rows = sparse.hstack([design.as_scipy(), sparse.csr_array(constant)], "csr", float)
@@ -55,7 +58,7 @@ class _Standardised:
     def fit(self, parameters: np.ndarray, n_iter: int, converged: bool) -> Fit:
         coef = parameters * self.size / self.scales + 0.0  # no negative zeros
         intercept = coef[-1] * self.fit_intercept + self.middle - self.design.origin @ coef[:-1]
-        return Fit(coef[:-1], intercept, n_iter, converged)
+        return Fit(coef[:-1], intercept, n_iter, converged and not self.is_lost)
 
 
 def _maximise(gains: Any, columns: Any, totals: Any, bounds: Any, options: Any) -> Any:

@@ -12,6 +12,7 @@ from fastml._algorithms.linear.losses import penalty_on
 from fastml._algorithms.linear.moments import gram, gram_row_ns
 from fastml._algorithms.linear.newton import Curvature, Point, cholesky_solver, minimise_smooth
 from fastml._algorithms.linear.objectives import STAND_IN_STEPS, LinearObjective
+from fastml._algorithms.linear.spikes import spiked_columns, with_spikes
 from fastml._kernels.linear.passes import ordered_pairs, pair_pass
 from fastml._kernels.linear.rows import WIDTH
 from fastml._runtime.blas import single_threaded_blas
@@ -117,6 +118,7 @@ def fit_ranker(
     """Minimise the pairs' loss plus alpha |coef|**2 / 2, and return the mean loss too."""
     design = centred_design(X, weights).compressed()
     refuse_tiny_columns(design, weights, alpha)
+    design = with_spikes(design, spiked_columns(design, weights, alpha))
     objective = _PreferredPairs(design, grades, groups, weights)
     l2, start = penalty_on(X.shape[1], 0, alpha).l2, np.zeros(X.shape[1] + 1)
     found = minimise_smooth(objective, l2, start, settings.tol, settings.max_iter, settings.advance)

@@ -101,11 +101,13 @@ class Softmax(LinearObjective):
         chances, (features, outputs) = point.state.T.copy(), np.divmod(chosen, self.n_outputs)
         places = [np.flatnonzero(outputs == k) for k in range(self.n_outputs)]
         pairs = list(combinations_with_replacement(np.unique(outputs), 2))
-        hessian = np.empty((len(chosen), len(chosen)))
+        hessian, floor = np.empty((len(chosen), len(chosen))), floor / self.design.row_spikes**2
 
         def fill(number: int) -> None:
             a, b = pairs[number]
-            bends = chances[a] * (1 - chances[a]) + floor if a == b else chances[a] * chances[b]
+            # 1 - chance may round to zero, which would leave the Hessian indefinite.
+            other = chances[:a].sum(axis=0) + chances[a + 1 :].sum(axis=0) if a == b else chances[b]
+            bends = chances[a] * other + floor * (a == b)
             design, rows, columns = part, features[places[a]], features[places[b]]
             if len(rows) + len(columns) < part.n_columns / 2:
                 used = np.union1d(np.concatenate([rows, columns]), [0, part.n_columns])
@@ -123,7 +125,7 @@ class Softmax(LinearObjective):
     def couplings(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """Return each class's weighted probabilities, and the probabilities themselves."""
         chances = point.state.T.copy()
-        return np.maximum(chances, 1e-9) * self.weights, chances
+        return np.maximum(chances, 1e-9 / self.design.row_spikes**2) * self.weights, chances
 
 
 def balanced(solve: Solve, n_classes: int) -> Solve:

@@ -14,11 +14,16 @@ import numpy as np
 from fastml._algorithms.linear.design import Design, aligned_zeros
 from fastml._algorithms.linear.distant import FAR, DistantColumns
 from fastml._algorithms.linear.interior import minimise_inside
+from fastml._algorithms.linear.line_search import GREATEST_SPIKE
 from fastml._algorithms.linear.losses import Loss, is_smooth, penalty_on
 from fastml._algorithms.linear.multipliers import is_gap_small, minimise_kinked, target_scale
 from fastml._algorithms.linear.newton import Solution
 from fastml._algorithms.linear.objectives import LinearObjective, RowLoss
-from fastml._algorithms.linear.spikes import fit_beside_spikes
+from fastml._algorithms.linear.spikes import (
+    fit_beside_spikes,
+    spiked_columns,
+    with_spikes,
+)
 from fastml._algorithms.linear.tied import TiedColumns
 from fastml._algorithms.linear.working_set import minimise
 from fastml._kernels.common.rng import new_stream
@@ -103,21 +108,26 @@ def _fit_machines(
     lengths: Any,
     recipe: Recipe,
 ) -> list[Machine]:
-    size = MACHINES if is_dual and design.is_sparse else 1
+    size, greatest_square = MACHINES if is_dual and design.is_sparse else 1, lengths.max()
 
     def finish(objective: RowLoss, start: Machine | None) -> Machine:
-        if not recipe.loss.is_signed:
+        y, costs = objective.targets, objective.weights
+        penalty = 1 / (costs.max() or 1)
+        columns = spiked_columns(design, costs, penalty, greatest_square)
+        if not columns.size:
             return _fit_primal(objective, recipe, start)
-        signs = objective.targets
-        under = partial(RowLoss, design, recipe.loss, signs, fit_intercept=recipe.bias > 0)
-        return fit_beside_spikes(
-            design,
-            objective.weights,
-            signs,
-            lambda kept: _fit_primal(under(kept), recipe, start),
-            lambda own, machine: under(own).evaluate(machine.coef).value,
-            lengths,
-        )
+        start = start and start._replace(coef=0 * start.coef)  # spikes throw the dual far off
+
+        def fit(design: Design, kept: np.ndarray) -> Machine:
+            own = RowLoss(design, recipe.loss, y, kept, recipe.bias > 0)
+            return _fit_primal(own, recipe, start)
+
+        def loss(own: np.ndarray, found: Machine) -> float:
+            return RowLoss(design, recipe.loss, y, own, True).evaluate(found.coef).value
+
+        if recipe.loss.is_signed:
+            return fit_beside_spikes(design, costs, y, penalty, fit, loss)
+        return fit(with_spikes(design, columns, only_shared=is_smooth(recipe.loss)), costs)
 
     def fit(group: int) -> list[Machine]:
         numbers = range(n_machines)[group * size :][:size]
@@ -129,7 +139,8 @@ def _fit_machines(
         )
         machines = []
         for objective, start in zip(objectives, starts, strict=True):
-            is_done = start is not None and start.converged
+            # Beside vaster values, rounding parts the coefficients from the duals that prove them.
+            is_done = start is not None and start.converged and greatest_square < GREATEST_SPIKE**2
             machines.append(start if is_done else finish(objective, start))
             advance(1)
         return machines

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import ddot
 
-from fastml._algorithms.linear.line_search import ROUNDING, line_search
+from fastml._algorithms.linear.line_search import GREATEST_SPIKE, ROUNDING, line_search
 from fastml._algorithms.linear.losses import Penalty
 from fastml._algorithms.linear.newton import Point, Solution, minimise_smooth
 from fastml._algorithms.linear.quadratic import GramDescent, descend_columns
@@ -53,7 +53,8 @@ def minimise_sparse(
     and can be passed as the `point` at `coef` for the next penalty.
     """
     point, tol = point or objective.evaluate(coef), max(tol, 1e-11)
-    value = point.value + penalty.value(coef)
+    value, spike = point.value + penalty.value(coef), objective.design.spike
+    is_provable = spike <= GREATEST_SPIKE
     accuracy, vanished = 1e-5 * value, 1e-18 * value
     for iteration in range(1, max_iter + 1):
         advance(1)
@@ -65,14 +66,32 @@ def minimise_sparse(
         slope = (point.gradient[chosen] + within.l2 * start) @ (aim - start)
         promise = float(-slope - within.l1 @ (abs(aim) - abs(start)))
         is_settled = is_complete and promise <= max(tol**2, ROUNDING / 100) * value
-        found = line_search(partial(_probe, objective, within, chosen, start, aim), value, promise)
+        probe = partial(_probe, objective, within, chosen, start, aim)
+        coef, point, value = (found := line_search(probe, value, promise, spike)) or (
+            coef,
+            point,
+            value,
+        )
+        # Beside a spike a small promise proves little.
+        is_hidden = 1 < spike <= GREATEST_SPIKE and not _is_stationary(
+            penalty, coef, point.gradient
+        )
         if found is None:
-            return Solution(coef, point, iteration, is_settled or promise <= 1e-10 * value)
-        coef, point, value = found
+            is_done = is_provable and not is_hidden and (is_settled or promise <= 1e-10 * value)
+            return Solution(coef, point, iteration, is_done)
+        is_settled &= not is_hidden
         if is_settled or value <= vanished or (is_optimal is not None and is_optimal(coef, point)):
-            return Solution(coef, point, iteration, True)
-        accuracy = max(min(accuracy, promise * 1e-4), value * tol**2 / 100)
+            return Solution(coef, point, iteration, is_provable)
+        accuracy = max(min(accuracy, promise * 1e-4), value * (tol / spike) ** 2 / 100)
     return Solution(coef, point, max_iter, False)
+
+
+def _is_stationary(penalty: Penalty, coef: np.ndarray, gradient: np.ndarray) -> bool:
+    """Return whether the L1 penalty balances the slopes of its parameters, to a hundredth."""
+    slopes = gradient + penalty.l2 * coef
+    pulls = -slopes if penalty.positive else abs(slopes)
+    excess = np.where(coef == 0, pulls - penalty.l1, abs(slopes + penalty.l1 * np.sign(coef)))
+    return bool((excess <= penalty.l1 / 100)[penalty.l1 > 0].all())
 
 
 def _probe(
