@@ -44,13 +44,13 @@ class Alignment:
         return {name: getattr(self, name) for name in ("score", "positions", "pairs", "common")}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Alignment) and self._fields() == other._fields()
+        return self._fields() == other._fields() if isinstance(other, Alignment) else NotImplemented
 
     def __repr__(self) -> str:
         return f"Alignment({', '.join(f'{k}={value!r}' for k, value in self._fields().items())})"
 
     def __str__(self) -> str:
         cells = [["-" if token is None else str(token) for token in pair] for pair in self.pairs]
-        space = "" if isinstance(self._a, str) else " "
+        space = "" if isinstance(self.common, str) else " "
         rows = ([pair[side].ljust(max(map(len, pair))) for pair in cells] for side in (0, 1))
         return "\n".join(map(space.join, rows))

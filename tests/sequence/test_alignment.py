@@ -1,6 +1,7 @@
 import math
 import pickle
 from itertools import product
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -140,6 +141,15 @@ def test_an_alignment_outlives_changes_to_its_lists_and_pickles():
         != edit_distance(a, a, return_alignment=True)
     )
     assert "pairs=[('x', None), ('y', 'y')]" in repr(alignment)
+    assert alignment == ANY
+
+
+def test_an_alignment_that_was_pickled_as_its_lists_prints():
+    alignment = edit_distance("ab", "b", return_alignment=True)
+    stored = object.__new__(type(alignment))
+    vars(stored).update(score=1, positions=[(0, None), (1, 0)], pairs=alignment.pairs, common="b")
+    assert stored == alignment
+    assert str(stored) == "ab\n-b"
 
 
 @given(*[st.lists(st.sampled_from([-1, -2, 0, 2**61 - 1, "", "0", "ab", "ж"]), max_size=40)] * 2)
