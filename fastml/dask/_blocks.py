@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
+from fastml._algorithms.blockwise.least_squares import has_whole_columns
 from fastml._algorithms.blockwise.passes import Block
 from fastml._protocol.categories import check_names
-from fastml._protocol.frames import frame_numbers
-from fastml._protocol.inputs import check_matrix, check_vector
+from fastml._protocol.inputs import Order, check_matrix, check_vector
 from fastml._protocol.targets import check_weights
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.pool import run_tasks
@@ -34,7 +34,9 @@ from fastml.dask._graphs import (
 
 T = TypeVar("T")
 
-_FEW_BLOCKS, _FEW_VALUES = 64, 1 << 25
+_FEW_BLOCKS, _FEW_VALUES = 64, 1 << 25  # past these, scheduling takes little of a pass
+_VALUE_NS = 10
+_FEW_COLUMNS = 32  # more than these outgrow the first cache when they are multiplied as columns
 _ALIGN = (
     "Pass columns of one frame, or arrays with the same chunks: y.rechunk({0: X.chunks[0]}), after "
     "compute_chunk_sizes() or to_dask_array(lengths=True) where sizes are unknown."
@@ -64,7 +66,7 @@ class Blocks:
             for name in ("y", "sample_weight")
         )
         self._changes: list[tuple[Callable[..., Block], tuple[Any, ...]]] = []
-        self._ready: dict[int, Block | None] = {}  # what `map_here` has made
+        self._kept: dict[int, Block | None] | None = None
 
     def _table(self) -> list[tuple[Any, ...]] | None:
         """Return the blocks themselves if they are here, and so small that scheduling shows."""
@@ -111,16 +113,32 @@ class Blocks:
         check_names(model, header, reset=reset)
         return self
 
-    def numeric(self, *, accept_sparse: bool = True, scan: bool = True) -> Self:
-        """Return the blocks with X checked as a matrix of floats; if `scan`, of finite ones."""
-        is_plain = is_frame(self.X) and frame_numbers(self.X._meta) is not None
-        return self.then(_numeric, accept_sparse, scan, is_plain)
+    def numeric(self, *, accept_sparse: bool = True, for_moments: bool = False) -> Self:
+        """Return the blocks with X checked as a matrix of finite floats.
+
+        Those `for_moments` are not scanned, and a narrow frame's stay in columns.
+        """
+        # Beside numbers, `to_numpy` would turn booleans into objects.
+        is_plain = is_frame(self.X) and all(
+            isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+            for dtype in set(self.X._meta.dtypes.tolist())
+        )
+        is_narrow = is_frame(self.X) and 0 < self.n_features <= _FEW_COLUMNS
+        order = "F" if for_moments and is_narrow else "C"
+        return self.then(_numeric, accept_sparse, not for_moments, order, is_plain)
 
     def then(self, change: Callable[..., Block], *args: Any) -> Self:
-        """Return the blocks `change(block, *args)`. Every graph makes them anew."""
+        """Return the blocks `change(block, *args)`. Every pass makes them anew, unless `kept`."""
         changed = copy(self)
-        changed._changes, changed._ready = [*self._changes, (change, args)], {}
+        changed._changes = [*self._changes, (change, args)]
+        changed._kept = None if self._kept is None else {}
         return changed
+
+    def kept(self) -> Self:
+        """Return blocks that `map_here` makes only once, as it does any that follow from them."""
+        same = copy(self)
+        same._kept = {}
+        return same
 
     def map(self, job: Callable[..., Any], *args: Any, weightless: bool = False) -> list[Delayed]:
         """Return `job(block, *args)` for each block, or None if that is empty.
@@ -139,13 +157,14 @@ class Blocks:
             return None
 
         def visit(number: int) -> Any:
-            if number not in self._ready:
-                self._ready[number] = _prepare(self._changes, number, *table[number])
-            return _apply(job, args, weightless, self._ready[number])
+            made = {} if self._kept is None else self._kept
+            if number not in made:
+                made[number] = _prepare(self._changes, number, *table[number])
+            return _apply(job, args, weightless, made[number])
 
         with single_threaded_blas():
             each = partial(run_task, 1, visit)
-            return run_tasks(each, len(table), total_ns=10 * _n_values(table))
+            return run_tasks(each, len(table), total_ns=_VALUE_NS * _n_values(table))
 
     def reduce(
         self,
@@ -224,7 +243,11 @@ def _visit(
 def _apply(
     job: Callable[..., Any], args: tuple[Any, ...], weightless: bool, block: Block | None
 ) -> Any:
-    return job(block, *args) if block and (weightless or block.weights.any()) else None
+    return (
+        job(block, *args)
+        if block and (weightless or block.weights[0] or block.weights.any())
+        else None
+    )
 
 
 def _prepare(changes: list[Any], number: int, X: Any, y: Any, weights: Any) -> Block | None:
@@ -251,6 +274,9 @@ def _checked_weights(weights: Any, n_rows: int) -> np.ndarray:
     return check_weights(weights, n_rows)
 
 
-def _numeric(block: Block, accept_sparse: bool, scan: bool, is_plain_frame: bool) -> Block:
-    X = block.X.to_numpy() if is_plain_frame else block.X  # asking each for its dtypes is slow
-    return block._replace(X=check_matrix(X, "X", accept_sparse=accept_sparse, scan=scan))
+def _numeric(block: Block, accept_sparse: bool, scan: bool, order: Order, is_plain: bool) -> Block:
+    X = block.X.to_numpy() if is_plain else block.X  # asking each frame for its dtypes is slow
+    scan = scan or not block.weights.min()  # no sum shows what a row of weight zero holds
+    if scan or not (is_plain and order == "F" and has_whole_columns(X)):
+        X = check_matrix(X, "X", order=order, accept_sparse=accept_sparse, scan=scan)
+    return block._replace(X=X)

@@ -7,7 +7,6 @@ import numpy as np
 import fastml.cluster
 from fastml._algorithms.blockwise import kmeans
 from fastml._algorithms.blockwise.passes import Block, added
-from fastml._algorithms.blockwise.pools import Hand, gather
 from fastml._algorithms.directions import unit_rows
 from fastml._algorithms.kmeans.lloyd import best_of
 from fastml._algorithms.kmeans.rows import Rows
@@ -61,27 +60,20 @@ class KMeans(DaskEstimator, fastml.cluster.KMeans):
             raise ValueError('On Dask, init must be "k-means++", "random" or an array of centres.')
         self._is_cosine_ = self.metric == "cosine"
         rows = blocks.numeric().then(kmeans.directions) if self._is_cosine_ else blocks.numeric()
+        rows = rows.kept()
         random = np.random.RandomState(draw_seed(self.random_state))
         survey: Any = kmeans.survey(rows, self.n_clusters, random.randint(2**31))
         n_starts = self._count_starts(survey, when_random=10)
-        hands = rows.map_here(_as_hand)
-        whole = hands and gather(list(filter(None, hands)))
+        whole = kmeans.joined(rows.map_here(lambda block: block) or [])
         with progress_bar(self.verbose, type(self).__name__, None, "iteration") as advance:
 
             def run(number: int) -> Any:
                 start = self._start_on(rows, survey.drawn, number > 0, random)
-                if whole:
-                    options = {"max_iter": self.max_iter, "tol": self.tol, "advance": advance}
-                    return kmeans.lloyd_at_once(
-                        rows,
-                        whole,
-                        start,
-                        survey.mean_variance,
-                        spherical=self._is_cosine_,
-                        **options,
-                    )
                 limits = self.tol * survey.mean_variance, self.max_iter
-                return kmeans.lloyd_by_blocks(rows, start, *limits, self._is_cosine_, advance)
+                settings = *limits, self._is_cosine_, advance
+                if whole:
+                    return kmeans.lloyd_at_once(rows, whole, start, *settings)
+                return kmeans.lloyd_by_blocks(rows, start, *settings)
 
             best: Any = best_of(map(run, range(n_starts)))
 
@@ -115,10 +107,6 @@ class KMeans(DaskEstimator, fastml.cluster.KMeans):
 
     def _inertia(self, blocks: Blocks) -> float:
         return -blocks.reduce(_score_block, added, self.to_local())
-
-
-def _as_hand(block: Block) -> Hand:
-    return Hand(block.X, np.empty(0), block.weights)
 
 
 def _score_block(block: Block, model: Any) -> float:

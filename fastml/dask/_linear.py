@@ -27,6 +27,11 @@ from fastml.dask._blocks import Blocks, require_rows
 from fastml.dask._targets import merge_tallies, tally, with_codes, with_targets
 
 
+def _measured(blocks: Blocks) -> tuple[Blocks, Measured]:
+    checked = blocks.numeric().then(with_targets)
+    return checked, measure(blocks.numeric(for_moments=True).then(with_targets), checked)
+
+
 def _solve(model: Any, blocks: Blocks, measured: Measured, l2: Any, max_iter: int | None) -> None:
     options = bool(model.fit_intercept), model.positive, max_iter or 10 * blocks.n_features + 1000
     found = solve_least_squares(blocks, measured, l2, *options)
@@ -54,8 +59,7 @@ class LinearRegression(DaskEstimator, fastml.linear_model.LinearRegression):
     """
 
     def _fit_blocks(self, blocks: Blocks) -> None:
-        blocks = blocks.numeric().then(with_targets)
-        _solve(self, blocks, measure(blocks), np.zeros((1, 1)), None)
+        _solve(self, *_measured(blocks), np.zeros((1, 1)), None)
 
 
 class Ridge(DaskEstimator, fastml.linear_model.Ridge):
@@ -76,8 +80,7 @@ class Ridge(DaskEstimator, fastml.linear_model.Ridge):
     """
 
     def _fit_blocks(self, blocks: Blocks) -> None:
-        blocks = blocks.numeric().then(with_targets)
-        measured, d = measure(blocks), blocks.n_features
+        (blocks, measured), d = _measured(blocks), blocks.n_features
         l2 = self._penalties(len(measured.moments.mean) - d, d)
         _solve(self, blocks, measured, l2, self.max_iter)
 
@@ -114,7 +117,9 @@ class LogisticRegression(DaskEstimator, fastml.linear_model.LogisticRegression):
         blocks = blocks.then(with_codes, classes, None if self.class_weight is None else factors)
         if is_suspect:
             outline = with_spike(outline, blocks, sum(strengths))
-        loss = BlockLogLoss(blocks, outline, len(classes), bool(fit_intercept), not strengths[0])
+        loss = BlockLogLoss(
+            blocks.kept(), outline, len(classes), bool(fit_intercept), not strengths[0]
+        )
         if is_tiny.any():
             loss.refuse_tiny(is_tiny)
         start = self._warm_start(loss.n_outputs)

@@ -57,9 +57,8 @@ class NearestNeighbors(DaskEstimator, fastml.neighbors.NearestNeighbors):
             raise ValueError('On Dask, metric cannot be "precomputed". Pass the rows themselves.')
         self._build_index(np.zeros((1, blocks.n_features)))  # checks and names the metric
         del self._index_
-        metric, given = (self.metric, self.p, self.metric_params, self.boxsize), blocks
-        blocks = given.numeric()  # the model keeps these, without the copies that `map_here` makes
-        if built := given.numeric().map_here(_index, metric, self.leaf_size):
+        metric, blocks = (self.metric, self.p, self.metric_params, self.boxsize), blocks.numeric()
+        if built := blocks.map_here(_index, metric, self.leaf_size):
             indexes, blocks.lengths = list(map(held, built)), list(map(_size, built))
         else:
             indexes = dask.persist(*blocks.map(_index, metric, self.leaf_size))

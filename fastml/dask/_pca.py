@@ -28,11 +28,8 @@ class PCA(DaskEstimator, fastml.decomposition.PCA):
     """
 
     def _fit_blocks(self, blocks: Blocks) -> None:
-        unscanned, blocks = blocks.numeric(scan=False), blocks.numeric()
-        try:
-            moments, n_rows, dtype, _ = measure(unscanned)
-        except ValueError:  # the moments show NaN and infinity, and the scan names them
-            moments, n_rows, dtype, _ = measure(blocks)
+        unscanned, blocks = blocks.numeric(for_moments=True), blocks.numeric()
+        moments, n_rows, dtype, _ = measure(unscanned, blocks)
 
         def scatter_along(axes: np.ndarray) -> np.ndarray:
             return measure(blocks.then(_projected, axes, moments.mean)).moments.scatter

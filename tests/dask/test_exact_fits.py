@@ -1,7 +1,9 @@
 """Fits from per-block statistics equal the single-machine ones."""
 
 import dask
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -137,15 +139,74 @@ def test_naive_bayes():
     ids=["plain", "float32", "sparse", "distant"],
 )
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("most", [1, 2])  # other weights than 0 and 1 keep the blocks apart
 @pytest.mark.usefixtures("with_and_without_scheduler")
-def test_lloyds_iterations(form, metric):
+def test_lloyds_iterations(form, metric, most):
     X, *_, weights = problem()
+    weights = weights.clip(0, most)
     X[7] = 0
     X = form(X)
     both_fits = both(fd.KMeans(4, init=X[:4], metric=metric), X, sample_weight=weights)
     assert both_fits[0].n_iter_ == both_fits[1].n_iter_
     assert both_fits[0].inertia_ == pytest.approx(both_fits[1].inertia_)
     assert both_fits[0].cluster_centers_.dtype == X.dtype
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(600) % 3 / 10], ids=["plain", "weighted"])
+def test_no_bit_of_the_centres_depends_on_the_scheduler(weights):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = split(np.exp(-100 * rng.random((600, 3))) * (rng.random((600, 3)) < 0.5))
+        model = fd.KMeans(10, init="random", n_init=1, random_state=seed)
+        centers = model.fit(X, sample_weight=weights).cluster_centers_
+        with dask.config.set(scheduler="synchronous"):
+            assert_array_equal(model.fit(X, sample_weight=weights).cluster_centers_, centers)
+
+
+def test_k_means_takes_dense_blocks_beside_sparse_ones():
+    X = problem()[0]
+    mixed = split(X).map_blocks(lambda b: sparse.csr_array(b) if len(b) == 60 else b, meta=X[:0])
+    centers = fd.KMeans(3, init=X[:3]).fit(mixed.persist()).cluster_centers_
+    assert_allclose(centers, fastml.cluster.KMeans(3, init=X[:3]).fit(X).cluster_centers_)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: frame + 1e6,
+        lambda frame: frame.astype(np.float32),
+        lambda frame: frame.astype(np.float32).assign(a=frame["a"] > 0),
+        lambda frame: frame.round().astype(int),
+        lambda frame: frame.assign(a=0.1),
+        lambda frame: frame.iloc[:, ::-2],
+        lambda frame: frame[["a"]],
+    ],
+    ids=["distant", "float32", "flag", "whole", "constant", "reversed", "one"],
+)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_moments_of_frames(change, is_weighted):
+    X, labels, y, weights = problem()
+    frame, y = change(pd.DataFrame(X, columns=list("abcde"))), np.column_stack([y, labels])
+    blocks, weights = (
+        dd.from_pandas(frame, chunksize=299).persist(),
+        weights if is_weighted else None,
+    )
+    local = fastml.linear_model.Ridge().fit(frame, y, weights)
+    assert_allclose(fd.Ridge().fit(blocks, y, weights).coef_, local.coef_, 1e-7, 1e-12)
+    found, expected = (fd.PCA(1).fit(rows).components_ for rows in (blocks, frame))
+    assert found.dtype == expected.dtype
+    assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.parametrize("row", [0, 1, 599])
+def test_moments_name_a_bad_value_even_if_it_has_no_weight(value, name, row):
+    X, _, y, weights = problem()
+    X[row, 2] = value
+    for blocks in split(X), dd.from_pandas(pd.DataFrame(X), 2).persist():
+        for given in None, weights + 1, (weights + 1) * (np.arange(600) != row):
+            with pytest.raises(ValueError, match=f"X contains {name}"):
+                fd.Ridge().fit(blocks, y, given)
 
 
 @pytest.mark.usefixtures("with_and_without_scheduler")

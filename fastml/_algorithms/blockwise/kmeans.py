@@ -1,13 +1,14 @@
 """k-means|| seeding (Bahmani et al., 2012), and Lloyd's iteration from the blocks' sums."""
 
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._algorithms.bayes.moments import GroupMoments, merge_class_moments
 from fastml._algorithms.blockwise.passes import Block, Passes, added, each_by
-from fastml._algorithms.blockwise.pools import Hand
+from fastml._algorithms.blockwise.pools import Hand, gather
 from fastml._algorithms.directions import unit_rows
 from fastml._algorithms.kmeans.lloyd import best_of, lloyd
 from fastml._algorithms.kmeans.rows import Rows, totals_of
@@ -46,6 +47,14 @@ class Run(NamedTuple):
     inertia: float
     n_iter: int
     converged: bool
+
+
+class Whole(NamedTuple):
+    """The blocks as one table, and the row at which each starts, by its number."""
+
+    rows: Rows
+    weights: np.ndarray
+    firsts: dict[int, int]
 
 
 def directions(block: Block) -> Block:
@@ -149,13 +158,51 @@ def lloyd_by_blocks(
     return Run(centers, sums.counts, inertia, n_iter, converged)
 
 
+def joined(blocks: list[Block | None]) -> Whole | None:
+    """Return the blocks as one table, if Lloyd's iteration takes the same steps on that."""
+    present = [block for block in blocks if block]
+    are_alike = len({(type(block.X), block.X.dtype) for block in present}) == 1
+    # Products with other weights are rounded, so that the order of a sum would settle ties.
+    if not (are_alike and all(((w == 1) | (w == 0)).all() for *_, w in present)):
+        return None
+    X, _, weights = gather([Hand(block.X, np.empty(0), block.weights) for block in present])
+    firsts = accumulate((len(block.weights) for block in present), initial=0)
+    return Whole(Rows(X), weights, {block.number: next(firsts) for block in present})
+
+
 def lloyd_at_once(
-    blocks: Passes, whole: Hand, start: np.ndarray, variance: float, **options: Any
+    blocks: Passes,
+    whole: Whole,
+    start: np.ndarray,
+    settled: float,
+    max_iter: int,
+    spherical: bool,
+    advance: Advance,
 ) -> Run:
     """Do as `lloyd_by_blocks` on the blocks' `whole`, where bounds spare most of each step."""
-    found = lloyd(Rows(whole.X), whole.weights, start, variance=variance, **options)
-    sums, inertia = blocks.reduce(_rate_block, each_by(_merge_sums, sum), found.centers)
-    return Run(found.centers, sums.counts, inertia, found.n_iter, found.converged)
+    rows, weights, firsts = whole
+    summed = np.empty(rows.n_rows, np.int32)
+    limits: Any = {"max_iter": max_iter, "settled": settled, "spherical": spherical}
+    centers, _, _, n_iter, converged = lloyd(
+        rows, weights, start, advance=advance, summed=summed, **limits
+    )
+    # Rows that came and went may have left a trace in the last bit, so the last step is redone.
+    sums = blocks.reduce(_sum_labelled, _merge_sums, summed, firsts, len(centers))
+    _move(sums, centers, start.dtype == np.float32, spherical)
+    counts, inertia = blocks.reduce(_count_block, each_by(added, sum), centers)
+    return Run(centers, counts, inertia, n_iter, converged)
+
+
+def _sum_labelled(block: Block, labels: np.ndarray, firsts: dict[int, int], count: int) -> Sums:
+    own = labels[firsts[block.number] :][: len(block.weights)]
+    return _sums(Rows(block.X), block.weights, own, count)
+
+
+def _count_block(block: Block, centers: np.ndarray) -> tuple[np.ndarray, float]:
+    rows = Rows(block.X)
+    labels = nearest(rows, centers)
+    counts = np.bincount(labels[block.weights > 0], minlength=len(centers))
+    return counts, rows.inertia(centers, labels, block.weights)
 
 
 def _sum_block(block: Block, centers: np.ndarray, refills: Any = None) -> Sums:

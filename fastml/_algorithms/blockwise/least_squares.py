@@ -3,10 +3,19 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
 from fastml._algorithms.blockwise.passes import Block, Passes, each_by
-from fastml._algorithms.linear.design import Design, centred_design
+from fastml._algorithms.linear.design import (
+    Design,
+    add_up,
+    aligned_zeros,
+    centred_design,
+    distant_origin,
+    require_squarable,
+    split_rows,
+)
 from fastml._algorithms.linear.fits import LeastSquares
 from fastml._algorithms.linear.least_squares import (
     CANCELLED,
@@ -16,6 +25,7 @@ from fastml._algorithms.linear.least_squares import (
 )
 from fastml._algorithms.linear.moments import Moments, merge_moments, moments
 from fastml._algorithms.linear.normal import Normal, normal_equations, normal_root, qr_triangle
+from fastml._kernels.blockwise.columns import PACKED_ROWS, add_column_products
 from fastml._runtime.blas import single_threaded_blas
 
 
@@ -28,16 +38,53 @@ class Measured(NamedTuple):
     y_ndim: int
 
 
-def measure(blocks: Passes) -> Measured:
-    """Read the rows once. Their y is checked, or None."""
-    return Measured(*blocks.reduce(_measure_block, each_by(merge_moments, sum, max, max)))
+def measure(blocks: Passes, scanned: Passes | None = None) -> Measured:
+    """Read the rows once. Their y is checked, or None, and X is in rows or `has_whole_columns`.
+
+    The moments show NaN and infinity, so X needs no scan: `scanned` is read only to name them.
+    """
+    try:
+        return Measured(*blocks.reduce(_measure_block, each_by(merge_moments, sum, max, max)))
+    except ValueError:
+        if scanned is None:
+            raise
+    return measure(scanned)
 
 
 def _measure_block(block: Block) -> tuple[Any, ...]:
     _, X, y, weights = block
     targets = None if y is None else y.reshape(len(y), -1)
+    is_by_columns = isinstance(X, np.ndarray) and not X.flags.c_contiguous
     with np.errstate(invalid="ignore"):  # infinity, if X was not scanned, is refused at the end
-        return moments(X, weights, targets), len(weights), X.dtype, np.ndim(y)
+        found = (column_moments if is_by_columns else moments)(X, weights, targets)
+    return found, len(weights), X.dtype, np.ndim(y)
+
+
+def has_whole_columns(X: np.ndarray) -> bool:
+    """Return whether each column is a run of floats after the last, as in a slice of a frame."""
+    down, across = X.strides
+    is_float = X.dtype in (np.float64, np.float32) and X.flags.aligned
+    return is_float and down == X.itemsize and across >= down * len(X)
+
+
+def column_moments(X: np.ndarray, weights: np.ndarray, targets: np.ndarray | None) -> Moments:
+    """Return the `moments` of whole columns, in less time than copying them into rows takes."""
+    y = np.empty((0, len(X))) if targets is None else np.ascontiguousarray(targets.T)
+    origin = np.concatenate([distant_origin(X, weights), y[:, weights.argmax() if len(y) else 0]])
+    ones, size = len(origin), (len(origin) + 4) & -4
+    stride = X.strides[1] // X.itemsize
+    flat = as_strided(X, [stride * (X.shape[1] - 1) + len(X)], [X.itemsize])
+
+    def add(start: int, stop: int) -> np.ndarray:
+        packed, products = aligned_zeros(size, PACKED_ROWS), np.zeros((size, size))
+        add_column_products(flat, stride, y, origin, weights, start, stop, packed, products)
+        return products
+
+    products = add_up(split_rows(add, len(X), 1 + size**2 / 60, size**2))
+    require_squarable(products.diagonal().max())
+    weight, sums = products[ones, ones], products[ones, :ones]
+    roots = sums / np.sqrt(weight)
+    return Moments(weight, origin + sums / weight, products[:ones, :ones] - roots[:, None] * roots)
 
 
 @single_threaded_blas()

@@ -32,19 +32,22 @@ def lloyd(
     tol: float = 1e-4,
     spherical: bool = False,
     advance: Advance = silent,
-    variance: float | None = None,
+    settled: float | None = None,
+    summed: np.ndarray | None = None,
 ) -> Clustering:
     """Iterate until the squared shifts sum to at most `tol` times the columns' mean variance.
 
     Centres are rounded to X's type at every step, so the labels fit the centres that a model
-    keeps. `spherical` keeps them at unit length, for rows of unit length. `variance` is that mean,
-    if it is known.
+    keeps. `spherical` keeps them at unit length, for rows of unit length. `settled` is that bound
+    on the shifts, if it is known. `summed` receives the labels whose means the centres are.
     """
-    settled = tol * (variance or rows.mean_variance(weights)) if tol > 0 else 0.0
+    if settled is None:
+        settled = tol * rows.mean_variance(weights) if tol > 0 else 0.0
     centers = start.astype(rows.X.dtype, copy=False).astype(np.float64, order="C")
     search, sums = new_search(rows, centers), new_sums(*centers.shape)
     update = sums, rows.X.dtype == np.float32, spherical, centers, search.shifts, search.motion
-    summed = np.full(rows.n_rows, -1, np.int32)  # the labels that the sums reflect
+    summed = np.empty(rows.n_rows, np.int32) if summed is None else summed
+    summed.fill(-1)  # the labels that the sums reflect
     labels, n_moved, n_iter, shift = search.labels, rows.n_rows, 0, np.inf
     if isinstance(search, ScreenSearch) and search.is_small:
         limits = float(settled), min(int(max_iter), _MOST_SMALL_STEPS)

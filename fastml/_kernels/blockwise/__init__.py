@@ -1,0 +1,1 @@
+"""Kernels for the blocks of Dask collections."""
