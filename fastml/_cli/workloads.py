@@ -12,10 +12,11 @@ import numpy as np
 from scipy import sparse
 
 import fastml
+from fastml._algorithms.blockwise.least_squares import column_moments
 from fastml._protocol.ecosystem import get_tags, is_regressor
 from fastml._protocol.estimator import Estimator
 
-# Dask runs the kernels of the others.
+# Dask runs the kernels of the others, and one that `_frames` reaches.
 FAMILIES = [name for name in fastml._FAMILIES if name != "dask"]
 
 _METHODS = [
@@ -156,6 +157,7 @@ def _frames(kind: type[Estimator]) -> None:
     _exercise(kind)
     for X, y in _tables([(2500, 4)], takes_sparse=False):  # a data frame is in Fortran order
         kind().fit(X, y).predict(np.asfortranarray(X))
+        column_moments(np.asfortranarray(X), np.ones(len(X)), None)
 
 
 def _centres(kind: type[Estimator]) -> None:
