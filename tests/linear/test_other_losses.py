@@ -272,3 +272,11 @@ def test_huber_without_a_penalty_fits_wide_data_exactly():
 def test_the_ranker_names_missing_groups_and_weightless_pairs(given, message):
     with pytest.raises(ValueError, match=message):
         lm.PairwiseRanker().fit(np.eye(4), **given)
+
+
+def test_huber_by_interior_points_does_not_pass_over_a_nearly_collinear_column_in_silence():
+    X, y, _ = table(60, 25)
+    y += 3 * X[:, 1]
+    X[:, 1] = X[:, 0] + 3e-8 * X[:, 1]
+    with pytest.warns(ConvergenceWarning):
+        lm.HuberRegressor(alpha=0, max_iter=20).fit(X, y)

@@ -24,6 +24,7 @@ _START_STEPS = 2000
 _LENT = 0.1
 _FEW_INLIERS = 1.4  # for each column. With one, the scale vanishes
 _DEAREST_HESSIAN = 300  # in passes, of which Newton's method would then take thousands
+_BALANCED = 1e-9  # of the greatest pull that the rows could have on a column
 _MOST_SPANNED = 2000  # rows
 _FLOORS = np.logspace(-2, -8, 7)  # on the scale, in units of the targets
 
@@ -100,8 +101,16 @@ def _through_interior(
         is_sharp = at.bounds[PRICES, -1] * total < 100 * gap  # the scale vanishes with the gap
         if gap <= (tol / 100 if is_sharp else max(tol**2, 1e-14)) * value + 1e-15 * size * total:
             objective.least_scale = max(tol * value / total * is_sharp, size * _FLOORS[-1])
-            return coef, n_steps, True
+            return coef, n_steps, _are_balanced(objective, at.pulls, l2 * coef)
     return coef, n_steps, False
+
+
+def _are_balanced(objective: _ScaledHuber, pulls: np.ndarray, penalty_slopes: np.ndarray) -> bool:
+    """Return whether the pulls prove the gap. Nearly collinear columns leave them off balance."""
+    design, weights = objective.design, objective.weights
+    excess = design.transposed_times(weights * pulls) - penalty_slopes[:-1]
+    greatest = np.sqrt(design.column_moments(weights)[1]) * weights.sum() ** 0.5
+    return bool((abs(excess) <= _BALANCED * greatest).all())
 
 
 def _through_floors(
