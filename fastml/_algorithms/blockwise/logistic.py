@@ -151,6 +151,7 @@ def _with_loss(block: Block, outline: Outline, n_classes: int, fit_intercept: bo
     """Put the block's own objective in the place of its y."""
     design = Design(block.X, outline.origin)
     if outline.usual is not None:
+        design.spike = outline.spike
         design.row_spikes = _greatest(_rows(design) * (1 / outline.usual), axis=1).clip(1)
     return block._replace(y=log_loss_of(design, block.y, n_classes, block.weights, fit_intercept))
 

@@ -103,11 +103,13 @@ class Softmax(LinearObjective):
         pairs = list(combinations_with_replacement(np.unique(outputs), 2))
         hessian, floor = np.empty((len(chosen), len(chosen))), floor / self.design.row_spikes**2
 
+        def others(k: int) -> np.ndarray:
+            # A spike would magnify the rounding of the difference, until the Hessian is indefinite.
+            return 1 - chances[k] if self.design.spike == 1 else np.delete(chances, k, 0).sum(axis=0)
+
         def fill(number: int) -> None:
             a, b = pairs[number]
-            # 1 - chance may round to zero, which would leave the Hessian indefinite.
-            other = chances[:a].sum(axis=0) + chances[a + 1 :].sum(axis=0) if a == b else chances[b]
-            bends = chances[a] * other + floor * (a == b)
+            bends = chances[a] * others(a) + floor if a == b else chances[a] * chances[b]
             design, rows, columns = part, features[places[a]], features[places[b]]
             if len(rows) + len(columns) < part.n_columns / 2:
                 used = np.union1d(np.concatenate([rows, columns]), [0, part.n_columns])
