@@ -227,6 +227,14 @@ def test_an_outlier_on_the_side_of_its_class_changes_nothing(form, size):
     assert_allclose(found.decision_function(X[1:]), expected.decision_function(X[1:]), atol=0.01)
 
 
+@pytest.mark.parametrize(("size", "n_rows", "n_columns"), [(1e30, 1, 1), (1e20, 4, 2)])
+def test_outliers_that_round_their_columns_away_warn(size, n_rows, n_columns):
+    X, _, y = noisy(100)
+    X[:n_rows, :n_columns] = size * (2 * y[0] - 1)
+    with pytest.warns(ConvergenceWarning, match="StandardScaler"):
+        SVC(kernel="linear", max_iter=20_000).fit(X, y)
+
+
 def test_probabilities_of_many_classes_beside_a_timestamp():
     X, _, y = noisy(150, 3)
     model = SVC(kernel="linear", probability=True, random_state=0, tol=1e-6)

@@ -105,7 +105,9 @@ class Softmax(LinearObjective):
 
         def others(k: int) -> np.ndarray:
             # A spike would magnify the rounding of the difference, until the Hessian is indefinite.
-            return 1 - chances[k] if self.design.spike == 1 else np.delete(chances, k, 0).sum(axis=0)
+            return (
+                1 - chances[k] if self.design.spike == 1 else np.delete(chances, k, 0).sum(axis=0)
+            )
 
         def fill(number: int) -> None:
             a, b = pairs[number]

@@ -13,6 +13,9 @@ from scipy import sparse
 
 from fastml._algorithms.gram import Kernel, gram
 from fastml._algorithms.gram.columns import column_variances, divided, shifted
+from fastml._algorithms.linear.design import Design
+from fastml._algorithms.linear.line_search import GREATEST_SPIKE
+from fastml._algorithms.linear.spikes import shared_spike, spiked_columns
 from fastml._algorithms.svm.block import Cache, Matrix, Vast
 from fastml._algorithms.svm.dual import Problem, Settings, Solution, Solver
 from fastml._kernels.svm.smo import Box, judge
@@ -25,6 +28,7 @@ _MOST_COLUMNS = 64
 _MOST_ROUNDS = 100
 _GROWTH = 3.0
 _SAFE_SCORE = 1e7
+_GREATEST_OUTLIER = 1e21  # times its column's usual size
 
 
 def shrink(X: Any, matrix: Matrix, softness: float, machine_rows: float) -> tuple[Any, Matrix]:
@@ -77,6 +81,8 @@ def solve(
                 sums = matrix.gram.product(weights, problem.rows, problem.rows) + values @ offsets
                 violation, intercept = judge(box, weights, problem.targets - sums)
                 if violation <= settings.tol:
+                    if _may_hide_columns(values * ratios):
+                        violation = max(1.0, 2 * settings.tol)  # it is unknown
                     return Solution(weights, intercept, violation, found.n_steps), offsets
             if found.violation > settings.tol:
                 break
@@ -92,6 +98,14 @@ def solve(
                 working, rows = _linear_matrix(X), np.arange(len(values))
         drift = np.ptp(values @ (gains**2 * excess))
     return found._replace(violation=max(found.violation, drift)), slopes - pulls
+
+
+def _may_hide_columns(values: np.ndarray) -> bool:
+    """Return whether outliers shrink the rest of their columns to less than rounding."""
+    if abs(values).max() < GREATEST_SPIKE:
+        return False
+    columns = spiked_columns(Design(np.ascontiguousarray(values)), np.ones(len(values)), 1.0)
+    return abs(columns).max(initial=0) > _GREATEST_OUTLIER or shared_spike(columns) > GREATEST_SPIKE
 
 
 def _without_safe_rows(problem: Problem, scores: np.ndarray) -> Problem:
