@@ -36,7 +36,11 @@ def _solve(model: Any, blocks: Blocks, measured: Measured, l2: Any, max_iter: in
     options = bool(model.fit_intercept), model.positive, max_iter or 10 * blocks.n_features + 1000
     found = solve_least_squares(blocks, measured, l2, *options)
     if not found.fit.converged:
-        warn_not_converged(model, "the coefficients still moved. Use Ridge with a larger alpha.")
+        warn_not_converged(
+            model,
+            "rounding or the solver left the coefficients unsettled. Impute vast values that stand "
+            "for missing ones, or use Ridge with a larger alpha.",
+        )
     model._keep(found, measured.y_ndim == 1)
 
 

@@ -179,6 +179,13 @@ def warn_if_short(estimator: Any, converged: Any) -> None:
         )
 
 
+def warn_of_lost_columns(estimator: Any) -> None:
+    """Warn that a direct solver could not see past spikes."""
+    warn_not_converged(
+        estimator, f"rounding hides the differences between some columns. {SPIKE_ADVICE}"
+    )
+
+
 def require_two_classes(estimator: object, labels: Labels, weights: np.ndarray) -> None:
     """Raise ValueError if all the rows that have weight are of one class."""
     present = np.flatnonzero(np.bincount(labels.codes, weights))

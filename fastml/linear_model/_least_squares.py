@@ -21,7 +21,12 @@ from fastml._protocol.parameters import (
     real,
 )
 from fastml._protocol.targets import check_label_columns, check_weights, class_weights
-from fastml.linear_model._base import SPIKE_ADVICE, LinearClassifier, LinearRegressor
+from fastml.linear_model._base import (
+    SPIKE_ADVICE,
+    LinearClassifier,
+    LinearRegressor,
+    warn_of_lost_columns,
+)
 from fastml.linear_model._summary import SummaryMixin
 
 _SHARED_RULES = {"fit_intercept": BOOLEAN, "copy_X": BOOLEAN, "tol": real(0), "positive": BOOLEAN}
@@ -36,7 +41,9 @@ _RIDGE_RULES = _SHARED_RULES | {
 def _solve(model: Any, X: Any, y: Any, weights: Any, l2: Any, max_iter: int | None) -> LeastSquares:
     settings = Settings(bool(model.fit_intercept), model.tol, max_iter or 10 * min(X.shape) + 1000)
     found = fit_least_squares(X, y.reshape(len(y), -1), weights, l2, model.positive, settings)
-    if not found.fit.converged:
+    if not found.fit.converged and found.method == "cholesky":
+        warn_of_lost_columns(model)
+    elif not found.fit.converged:
         warn_not_converged(
             model,
             f"it stopped short of tol={model.tol:g} after {found.fit.n_iter} iterations. Raise "

@@ -16,7 +16,7 @@ from fastml._protocol.ecosystem import MultiOutputMixin
 from fastml._protocol.estimator import fitting
 from fastml._protocol.inputs import check_vector
 from fastml._protocol.parameters import ARRAY, BOOLEAN, POSITIVE, one_of
-from fastml.linear_model._base import LinearRegressor
+from fastml.linear_model._base import LinearRegressor, warn_of_lost_columns
 from fastml.linear_model._least_squares import Ridge
 
 
@@ -105,7 +105,9 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         if np.count_nonzero(weights) < 2:
             raise ValueError("Leaving a row out needs more than 1 sample of non-zero weight.")
         Y = y.reshape(len(y), -1)
-        errors, fit = leave_one_out(X, Y, weights, alphas, bool(self.fit_intercept))
+        errors, fit, is_lost = leave_one_out(X, Y, weights, alphas, bool(self.fit_intercept))
+        if is_lost:
+            warn_of_lost_columns(self)
         scores = self._left_out_scores(errors, y, None if sample_weight is None else weights)
         coef, intercept = fit(np.broadcast_to(self._choose(alphas, scores), Y.shape[1]))
         self.coef_ = coef[0] if len(coef) == 1 else coef

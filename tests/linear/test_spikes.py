@@ -144,3 +144,27 @@ def test_a_spike_of_no_weight_is_no_trouble():
     is_kept, y = X[:, 0] < 1e30, classes(y, 3)
     found = lm.LogisticRegression().fit(X, y, is_kept).coef_
     assert_allclose(found, lm.LogisticRegression().fit(X[is_kept], y[is_kept]).coef_, atol=1e-6)
+
+
+DIRECT = [lm.LinearRegression(), lm.Ridge(), lm.RidgeCV(), dask.LinearRegression(), dask.Ridge()]
+
+
+def directly(model, X, y):
+    if type(model).__module__ == "fastml.dask":
+        X, y = da.from_array(X, (70, -1)), da.from_array(y, 70)
+    return clone(model).fit(X, y).coef_
+
+
+@pytest.mark.parametrize("n_columns", [4, 250])
+@pytest.mark.parametrize("model", DIRECT, ids=str)
+def test_shared_spikes_in_float32_leave_least_squares_its_rank(model, n_columns):
+    X, y = spiked(SHARED, CODE, n_columns)
+    rows = X.astype(np.float32)
+    assert_allclose(directly(model, rows, y), directly(model, rows.astype(float), y), atol=1e-3)
+
+
+@pytest.mark.parametrize("n_columns", [4, 250])
+@pytest.mark.parametrize("model", DIRECT, ids=str)
+def test_least_squares_warns_if_shared_spikes_round_a_direction_away(model, n_columns):
+    with pytest.warns(ConvergenceWarning, match="mpute"):
+        directly(model, *spiked(SHARED, 1e30, n_columns))

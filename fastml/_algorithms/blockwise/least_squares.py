@@ -25,6 +25,7 @@ from fastml._algorithms.linear.least_squares import (
 )
 from fastml._algorithms.linear.moments import Moments, merge_moments, moments
 from fastml._algorithms.linear.normal import Normal, normal_equations, normal_root, qr_triangle
+from fastml._algorithms.linear.spikes import shared_spike_in
 from fastml._kernels.blockwise.columns import PACKED_ROWS, add_column_products
 from fastml._runtime.blas import single_threaded_blas
 
@@ -99,10 +100,10 @@ def solve_least_squares(
     """Return what `fit_least_squares` would for all the rows."""
     d = blocks.n_features
     whole = normal_equations(measured.moments, d, fit_intercept)
-    triangle = None
+    triangle, spike = None, 0.0
 
     def solve(targets: slice, l2: np.ndarray) -> LeastSquares:
-        nonlocal triangle
+        nonlocal triangle, spike
         l2, data = np.broadcast_to(l2, d), None
         normal = whole._replace(
             y_mean=whole.y_mean[targets], xy=whole.xy[:, targets], yy=whole.yy[targets]
@@ -111,12 +112,14 @@ def solve_least_squares(
             return LeastSquares(solve_non_negative(normal, l2, max_iter), "coordinate_descent")
         if _has_lost_digits(normal, l2):
             if triangle is None:
-                triangle = blocks.reduce(_triangle_block, _merge_triangles, whole, fit_intercept)
+                triangle, spike = blocks.reduce(
+                    _triangle_block, _merge_triangles, whole, fit_intercept
+                )
             # The triangle's rows have all the products of the centred rows, and stand for them.
             design = Design(sparse.csr_array(triangle[:, :d]))
             design.origin, design.precision = normal.x_mean, measured.dtype
             data = design, triangle[:, d:][:, targets] + normal.y_mean, np.ones(len(triangle))
-        return solve_normal(normal, l2, data, measured.n_rows, fit_intercept)
+        return solve_normal(normal, l2, data, measured.n_rows, fit_intercept, spike)
 
     if len(l2) == 1:
         return solve(slice(None), l2[0])
@@ -130,11 +133,13 @@ def _has_lost_digits(normal: Normal, l2: np.ndarray) -> bool:
     return root.right_inverse is not None or has_cancelled
 
 
-def _triangle_block(block: Block, normal: Normal, fit_intercept: bool) -> np.ndarray:
+def _triangle_block(block: Block, normal: Normal, fit_intercept: bool) -> tuple[np.ndarray, float]:
     _, X, y, weights = block
     design = centred_design(X, weights, fit_intercept)
-    return qr_triangle(normal, 0.0, design, y.reshape(len(y), -1), weights)
+    triangle = qr_triangle(normal, 0.0, design, y.reshape(len(y), -1), weights)
+    return triangle, shared_spike_in(design, weights)
 
 
-def _merge_triangles(parts: list[np.ndarray]) -> np.ndarray:
-    return np.asarray(np.linalg.qr(np.vstack(parts), "r"))
+def _merge_triangles(parts: list[tuple[np.ndarray, float]]) -> tuple[np.ndarray, float]:
+    triangles, spikes = zip(*parts, strict=True)
+    return np.asarray(np.linalg.qr(np.vstack(triangles), "r")), max(spikes)

@@ -70,12 +70,14 @@ def stacked(fits: list[LeastSquares]) -> LeastSquares:
     return LeastSquares(fit, fits[0].method)
 
 
-def solve_normal(normal: Normal, l2: Any, data: Any, n_rows: int, intercept: bool) -> LeastSquares:
-    """Solve directly. `data` is as for `normal_root`, and is read only if digits have cancelled."""
+def solve_normal(
+    normal: Normal, l2: Any, data: Any, n_rows: int, intercept: bool, spike: float = 0.0
+) -> LeastSquares:
+    """Solve directly. `data` and `spike` are as for `normal_root`, and read if digits cancel."""
     _refuse_underflow(normal, l2)
-    root = normal_root(normal, l2, data)
+    root = normal_root(normal, l2, data, spike)
     coef = root.shortest_solution()
-    fit = Fit(coef.T.copy(), normal.y_mean - normal.x_mean @ coef, 1, True)
+    fit = Fit(coef.T.copy(), normal.y_mean - normal.x_mean @ coef, 1, not root.is_lost)
     if l2.any():
         return LeastSquares(fit, "cholesky")
     singular = np.zeros(min(n_rows, len(coef)))

@@ -22,6 +22,7 @@ from fastml._algorithms.linear.normal import (
     trusted_cholesky,
     weighted_means,
 )
+from fastml._algorithms.linear.spikes import VAST, shared_spike_in
 from fastml._algorithms.linear.wide import combined_rows, row_products, with_null_filled
 from fastml._runtime.blas import single_threaded_blas
 from fastml._runtime.memory import require_memory
@@ -39,6 +40,7 @@ class LeftOut(NamedTuple):
 
     errors: np.ndarray
     fit: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    is_lost: bool  # to the rounding of spikes
 
 
 @single_threaded_blas()
@@ -48,10 +50,10 @@ def leave_one_out(
     """Fit ridge regression at each penalty, with and without each row."""
     if not weights.all():
         errors, counts = np.zeros((*Y.shape, len(alphas))), weights > 0
-        errors[counts], fit = leave_one_out(
+        errors[counts], fit, is_lost = leave_one_out(
             X[counts], Y[counts], weights[counts], alphas, fit_intercept
         )
-        return LeftOut(errors, fit)
+        return LeftOut(errors, fit, is_lost)
     design = centred_design(X, weights, fit_intercept)
     refuse_tiny_columns(design, weights, alphas.min())
     require_squarable_targets(Y)
@@ -63,11 +65,12 @@ def _by_columns(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bo
     """Divide each residual by one minus its row's leverage."""
     normal = normal_of(design, Y, weights, intercept)
     values, axes = linalg.eigh(normal.xx, driver="evd")
-    pulls = axes.T @ normal.xy
+    pulls, is_lost = axes.T @ normal.xy, False
     if values[0] + alphas.min() < TRUSTED * values[-1]:  # squaring has cost too many digits
         root = normal_root(normal, 0.0, (design, Y, weights))
         left, singular, right, _ = graded_svd(root.matrix)
         values, axes, pulls = singular**2, right.T, left.T @ root.projected * singular[:, None]
+        is_lost = root.is_lost
     gains, axes = 1 / (values[:, None] + alphas), np.ascontiguousarray(axes)
     coefs, centre = pulls[:, :, None] * gains[:, None], (normal.x_mean - design.origin) @ axes
     errors, turn = np.empty((*Y.shape, len(alphas))), design.multiplier(axes, -centre)
@@ -87,7 +90,7 @@ def _by_columns(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bo
         return coef, normal.y_mean - coef @ normal.x_mean
 
     design.over_blocks(fill, 4 + (len(values) + len(alphas)) / 4)
-    return LeftOut(errors, fit)
+    return LeftOut(errors, fit, is_lost)
 
 
 def _by_rows(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bool) -> LeftOut:
@@ -113,7 +116,8 @@ def _by_rows(design: Design, Y: Any, weights: Any, alphas: Any, intercept: bool)
         coef[:, is_long] = long_coefs[own].T
         return coef, y_mean - coef @ (x_mean + design.origin)
 
-    return LeftOut(duals / (diagonals * roots)[:, None], fit)
+    is_lost = long.shape[1] > 1 and shared_spike_in(design, weights) > VAST
+    return LeftOut(duals / (diagonals * roots)[:, None], fit, is_lost)
 
 
 def _by_inverses(products: Any, targets: Any, weights: Any, alphas: Any, intercept: bool) -> Any:

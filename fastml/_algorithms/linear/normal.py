@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dgejsv, dlange, dpocon, dpotrf, dtrtri, dtrtrs
 from fastml._algorithms.linear.design import Design
 from fastml._algorithms.linear.inference import without_noise
 from fastml._algorithms.linear.moments import Moments, design_moments
+from fastml._algorithms.linear.spikes import VAST, rank_precision, shared_spike_in
 from fastml._runtime.pool import checkpoint, run_tasks
 
 TRUSTED = 1e-8  # eigenvalues below this share of the largest have lost half their digits
@@ -51,12 +52,14 @@ class Root(NamedTuple):
     """R with R'R = X'X + diag(l2), and the targets z for which the fit solves R coef = z.
 
     `null` spans the directions that R ignores. R is triangular, or else has a `right_inverse`.
+    It `is_lost` if spikes may have rounded real directions away.
     """
 
     matrix: np.ndarray
     projected: np.ndarray
     null: np.ndarray
     right_inverse: np.ndarray | None = None
+    is_lost: bool = False
 
     def inverse(self) -> np.ndarray:
         """Return F such that R F is the identity."""
@@ -101,11 +104,14 @@ def graded_svd(rows: np.ndarray, precision: Any = np.float64) -> tuple[Any, Any,
     return left, singular, right, np.maximum(noise, floor)
 
 
-def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = None) -> Root:
+def normal_root(
+    normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = None, spike: float = 0.0
+) -> Root:
     """Factorise the normal equations, with the columns scaled to unit length.
 
     Squaring hides whether a weak direction is null or merely small. The design, targets and
-    weights in `data` settle that; without them it is taken to be null.
+    weights in `data` settle that; without them it is taken to be null. If they only stand for the
+    rows, `spike` is the rows' `shared_spike`.
     """
     diagonal = normal.xx.diagonal() + l2
     is_empty = diagonal <= 0
@@ -123,9 +129,10 @@ def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = 
     projected = vectors.T @ (normal.xy / scales[:, None]) / lengths[:, None]
     if data and not is_kept.all():
         design, _, weights = data
+        spike = spike or shared_spike_in(design, weights, diagonal.max() / weights.mean())
         # A direction is null if it is no longer than the rounding of the columns that it combines.
         sizes = np.sqrt(normal.xx.diagonal() + normal.weight * normal.x_mean**2) / scales
-        rounding = np.where(is_empty, 0, 4 * np.finfo(design.precision).eps * sizes)
+        rounding = np.where(is_empty, 0, 4 * np.finfo(rank_precision(design, spike)).eps * sizes)
 
         def noise(vectors: np.ndarray) -> np.ndarray:
             return 1e-12 + np.linalg.norm(rounding[:, None] * vectors, axis=0)
@@ -144,6 +151,7 @@ def normal_root(normal: Normal, l2: Any, data: tuple[Design, Any, Any] | None = 
         projected[is_kept],
         null / scales[:, None],
         kept / lengths[is_kept] / scales[:, None],
+        spike > VAST and not is_kept.all(),
     )
 
 

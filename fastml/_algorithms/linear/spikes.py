@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 FAR = 1e4  # times a column's usual size
 LOST = 1e8  # beside whose square those of usual values are rounding
+VAST = 1e12  # which not even a factorisation of the rows can see past
 _SAMPLED_ROWS, _SAMPLED_VALUES = 64, 512
 _MOST_COLUMNS = 32
 _NO_LOSS = 1e-14
@@ -89,11 +90,26 @@ def shared_spike(columns: np.ndarray) -> float:
     return size if size > FAR else 1.0
 
 
+def shared_spike_in(
+    design: Design, weights: np.ndarray, greatest_square: float | None = None
+) -> float:
+    """Return the `shared_spike` of a design."""
+    return shared_spike(spiked_columns(design, weights, 1.0, greatest_square))
+
+
+def rank_precision(design: Design, spike: float) -> Any:
+    """Return the type whose rounding may pass for a direction of the data.
+
+    That of a float32 spike is larger than the other rows' values, but it does not touch them.
+    """
+    return design.precision if spike == 1 else np.float64
+
+
 def is_lost_in_products(
     design: Design, weights: np.ndarray, greatest_square: float | None = None
 ) -> bool:
     """Return whether shared spikes leave the products of columns no digits for the other rows."""
-    return shared_spike(spiked_columns(design, weights, 1.0, greatest_square)) > LOST
+    return shared_spike_in(design, weights, greatest_square) > LOST
 
 
 def with_spikes(design: Design, columns: np.ndarray, only_shared: bool = False) -> Design:

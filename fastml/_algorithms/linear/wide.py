@@ -7,6 +7,7 @@ from fastml._algorithms.linear.design import Design
 from fastml._algorithms.linear.fits import Fit, LeastSquares
 from fastml._algorithms.linear.moments import gram
 from fastml._algorithms.linear.normal import graded_svd, trusted_cholesky, weighted_means
+from fastml._algorithms.linear.spikes import VAST, rank_precision, shared_spike_in
 
 
 def row_products(
@@ -51,7 +52,7 @@ def solve_wide(
     products = row_products(design, x_mean, weights, factors)
     filled = with_null_filled(products, weights, intercept * products.trace() / n)
     filled.flat[:: n + 1] += ridge
-    singular = rank = None
+    singular, rank, spike = None, None, 1.0
     if (factor := trusted_cholesky(filled)) is not None:
         duals = linalg.cho_solve((factor, False), targets, check_finite=False)
         coef = combined_rows(design, x_mean, duals * roots) * factors
@@ -61,9 +62,12 @@ def solve_wide(
         return None
     else:
         rows = (design.dense_block(0, n) - x_mean) * roots * np.sqrt(factors)
-        left, singular, right, noise = graded_svd(rows, np.float64 if ridge else design.precision)
+        spike = shared_spike_in(design, weights)
+        precision = np.float64 if ridge else rank_precision(design, spike)
+        left, singular, right, noise = graded_svd(rows, precision)
         is_kept = singular > noise * (4 if ridge else 100)
         gains = np.divide(singular, singular**2 + ridge, out=np.zeros(n), where=is_kept)
         coef, rank = (targets.T @ left * gains) @ right * np.sqrt(factors), int(is_kept.sum())
-    fit = Fit(np.ascontiguousarray(coef), y_mean - coef @ (x_mean + design.origin), 1, True)
+    intercepts = y_mean - coef @ (x_mean + design.origin)
+    fit = Fit(np.ascontiguousarray(coef), intercepts, 1, spike <= VAST)
     return LeastSquares(fit, "cholesky", singular, rank)
