@@ -16,6 +16,7 @@ _WALKERS = 512
 _FEWEST_STAGED = 20
 _MOST_MARKS = 2048  # bits a row
 _BLOCK_WALKS = 1 << 20
+_BLOCK_RENUMBERED = 1 << 17
 _BLOCK_BYTES = 1 << 19  # of X; more rows keep a tree in the cache for longer, until they evict it
 
 
@@ -67,7 +68,15 @@ def leaf_numbers(trees: Trees, X: Any) -> np.ndarray:
 
 def leaf_nodes(trees: Trees, X: Any) -> np.ndarray:
     """Return for each tree and row the node number of the leaf that the row reaches."""
-    return node_numbers(trees)[1][leaf_numbers(trees, X) + trees.first_leaves[:-1, None]]
+    numbers, firsts, leaves = node_numbers(trees)[1], trees.first_leaves, leaf_numbers(trees, X)
+    size = max(_BLOCK_RENUMBERED // X.shape[0], 1)
+
+    def renumber(block: int) -> None:
+        some = slice(block * size, (block + 1) * size)
+        numbers.take(leaves[some] + firsts[:-1][some, None], out=leaves[some], mode="clip")
+
+    run_tasks(renumber, -(-len(trees) // size))
+    return leaves
 
 
 def likeliest_classes(trees: Trees, X: Any) -> np.ndarray:
