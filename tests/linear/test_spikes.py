@@ -168,3 +168,25 @@ def test_shared_spikes_in_float32_leave_least_squares_its_rank(model, n_columns)
 def test_least_squares_warns_if_shared_spikes_round_a_direction_away(model, n_columns):
     with pytest.warns(ConvergenceWarning, match="mpute"):
         directly(model, *spiked(SHARED, 1e30, n_columns))
+
+
+def starts_and_ends(model, n_classes, spread, n_rows=200, n_columns=4):
+    """Return the coefficient of a duration that only the difference of two times gives."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_columns))
+    y = X[:, 1] + X[:, 2] + rng.normal(size=n_rows)
+    X[:, 0] = 1.7e9 + spread * X[:, 0]
+    X[:, 1] += X[:, 0]
+    return fitted(model, n_classes, X, y).coef_[..., 1]
+
+
+@each(*SMOOTH[:1], *SMOOTH[2:4], SMOOTH[5], (lm.HuberRegressor(), 0))
+def test_columns_equal_to_seven_digits_give_their_difference(model, n_classes):
+    found, mild = (starts_and_ends(model, n_classes, spread) for spread in (1e7, 1e3))
+    assert_allclose(found, mild, atol=5e-3)
+
+
+@each((lm.LogisticRegression(), 2), (lm.HuberRegressor(), 0))
+def test_a_fit_warns_if_rounding_hides_the_difference_of_columns(model, n_classes):
+    with pytest.warns(ConvergenceWarning):
+        starts_and_ends(model, n_classes, 1e10, 30, 20)

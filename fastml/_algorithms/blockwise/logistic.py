@@ -10,7 +10,7 @@ from fastml._algorithms.blockwise.passes import Block, Passes, added, each_by
 from fastml._algorithms.linear.design import LEAST_VARIANCE, Design, refuse_underflow
 from fastml._algorithms.linear.logistic import log_loss_of
 from fastml._algorithms.linear.moments import gram_row_ns
-from fastml._algorithms.linear.newton import Curvature, Point, cholesky_solver
+from fastml._algorithms.linear.newton import Curvature, Point, cholesky_solver, exact_curvature
 from fastml._algorithms.linear.objectives import STAND_IN_STEPS, LinearObjective
 from fastml._algorithms.linear.softmax import balanced
 from fastml._algorithms.linear.spikes import FAR, least_size, size_sums, usual_sizes
@@ -115,9 +115,9 @@ class BlockLogLoss(LinearObjective):
 
     def curvature(self, point: Point, l2: np.ndarray, budget: int) -> Curvature:
         """Return the Hessian, or one for all classes, or a diagonal, as `budget` steps allow."""
-        k, coef = self.n_outputs, point.state[0]
+        k, coef, is_stiff = self.n_outputs, point.state[0], False
         if is_exact := (steps := self.full_hessian_steps()) <= budget:
-            solve = cholesky_solver(self.full_hessian(point), l2)
+            solve, *_, is_stiff = exact_curvature(self.full_hessian(point), l2, steps, k)
             steps = 1 if self._is_fused else steps + 1
         elif (steps := self.hessian_steps()) <= budget:
             solve = cholesky_solver(self._losses.reduce(_gram, added, coef).copy(), l2[::k])
@@ -125,7 +125,7 @@ class BlockLogLoss(LinearObjective):
         else:
             total, moments = self._losses.reduce(_column_moments, added, coef)
             solve, steps = self.moments_solver(total, moments, l2[::k], k), STAND_IN_STEPS
-        return Curvature(balanced(solve, k) if k > 1 else solve, int(steps), is_exact)
+        return Curvature(balanced(solve, k) if k > 1 else solve, int(steps), is_exact, is_stiff)
 
     def hessian(self, point: Point, part: Outline, chosen: np.ndarray) -> np.ndarray:
         """Return the Hessian of the `chosen` parameters of the model on some of the columns."""

@@ -14,7 +14,7 @@ from fastml._algorithms.linear.design import (
 from fastml._algorithms.linear.fits import Fit, Settings
 from fastml._algorithms.linear.interior import central_path
 from fastml._algorithms.linear.losses import named_loss, penalty_on
-from fastml._algorithms.linear.newton import Curvature, Point, minimise_smooth
+from fastml._algorithms.linear.newton import Curvature, Point, exact_curvature, minimise_smooth
 from fastml._algorithms.linear.objectives import RowLoss
 from fastml._algorithms.linear.spikes import spiked_columns, with_spikes
 from fastml._kernels.linear.interior import PRICES
@@ -156,6 +156,8 @@ def fit_huber(
     if not warm and n_rows * max(1 - epsilon**-2.0, 0.1) < _FEW_INLIERS * design.n_columns:
         if objective.hessian_steps() <= _DEAREST_HESSIAN and design.spike == 1:
             coef, n_iter, is_done = _through_interior(objective, l2, size, settings)
+            if n_rows > design.n_columns + 1:  # columns equal to many digits escape its proof
+                is_done &= not exact_curvature(objective.weighted_gram(weights), l2, 1).is_stiff
         elif design.is_sparse and design.n_columns > n_rows:
             coef = _wide_start(objective, l2, coef, size * _FLOORS[0])
     if not is_done:

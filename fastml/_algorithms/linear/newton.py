@@ -22,6 +22,8 @@ Solve = Callable[[np.ndarray], np.ndarray]
 
 _FINEST_TOL = 1e-11
 _NEEDS_HESSIAN = 1e7  # a spike that hides more from a diagonal than steps can learn
+_UNSEEN = 1e-11  # of a column's curvature, in its difference from the others
+_STIFF_SPIKE = 1e8
 _PATIENCE = 12  # steps
 _MEMORY = 5
 _RESCALE = 4
@@ -37,11 +39,15 @@ class Point(NamedTuple):
 
 
 class Curvature(NamedTuple):
-    """Multiplies by an inverse Hessian, or a stand-in, which should serve for so many steps."""
+    """Multiplies by an inverse Hessian, or a stand-in, which should serve for so many steps.
+
+    It `is_stiff` if rounding may have added much to the curvature of some direction.
+    """
 
     solve: Solve
     steps: int
     is_exact: bool
+    is_stiff: bool = False
 
 
 class Smooth(Protocol):
@@ -93,7 +99,8 @@ def minimise_smooth(
 
     It stops after a step that promises less than tol**2 of the value, a test that no scaling of the
     columns changes, or when the value all but vanishes. The point returned includes the penalty.
-    Beside a spike small promises prove little, so it goes on until they are rounding.
+    Beside a spike small promises prove little, so it goes on until they are rounding. The same
+    holds for columns that are equal to many digits, such as the times of a start and an end.
     """
 
     def evaluate(coef: np.ndarray) -> Point:
@@ -109,6 +116,7 @@ def minimise_smooth(
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
     for iteration in range(1, max_iter + 1):
         curvature = objective.curvature(point, l2, free_steps + n_steps)
+        spike = max(spike, _STIFF_SPIKE * curvature.is_stiff)
         if curvature.is_exact and not is_too_stiff:
             pairs.clear()
         advance(1)
@@ -171,8 +179,23 @@ def cholesky_solver(hessian: np.ndarray, l2: np.ndarray | float) -> Solve:
 
     It also takes a flattened matrix, with a right-hand side in each column.
     """
+    return partial(_solve, cholesky_factor(hessian, l2))
+
+
+def exact_curvature(
+    hessian: np.ndarray, l2: np.ndarray, steps: float, n_outputs: int = 1
+) -> Curvature:
+    """Return the curvature of a Hessian. Overwrites its diagonal.
+
+    Without a penalty a flat direction is taken to be null, as is that of all outputs together.
+    """
     factor = cholesky_factor(hessian, l2)
-    return lambda v: dpotrs(factor, v.reshape(len(factor), -1), lower=True)[0].ravel()
+    is_unseen = (factor.diagonal() ** 2 < _UNSEEN * hessian.diagonal()) & (l2 > 0)
+    return Curvature(partial(_solve, factor), int(steps), True, True in is_unseen[::n_outputs])
+
+
+def _solve(factor: np.ndarray, sides: np.ndarray) -> Any:
+    return dpotrs(factor, sides.reshape(len(factor), -1), lower=True)[0].ravel()
 
 
 def cholesky_factor(hessian: np.ndarray, l2: np.ndarray | float) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from fastml._algorithms.linear.design import Design, add_up
 from fastml._algorithms.linear.losses import Loss
 from fastml._algorithms.linear.moments import gram, gram_row_ns
-from fastml._algorithms.linear.newton import Curvature, Point, Solve, cholesky_solver
+from fastml._algorithms.linear.newton import Curvature, Point, Solve, exact_curvature
 from fastml._kernels.linear.passes import loss_pass
 
 MOST_FACTORISED = 4000  # parameters
@@ -51,7 +51,7 @@ class LinearObjective:
         """Return the curvature of one output, for use on each; exact if `budget` pays for that."""
         l2 = l2[:: self.n_outputs]
         if (steps := self.hessian_steps()) <= budget:
-            return Curvature(cholesky_solver(self.weighted_gram(bends), l2), int(steps), True)
+            return exact_curvature(self.weighted_gram(bends), l2, steps)
         return Curvature(self.diagonal_solver(bends, l2, self.n_outputs), STAND_IN_STEPS, False)
 
     def diagonal_solver(self, bends: np.ndarray, l2: np.ndarray, n_outputs: int) -> Solve:

@@ -74,7 +74,7 @@ class _ProportionalOdds(LinearObjective):
             step = rows.solve(np.append(vector[:d], -pull))
             return np.append(step[:d], solve_thresholds(vector[d:]) - step[d] - pull / own.sum())
 
-        return Curvature(solve, max(rows.steps, 3), False)
+        return Curvature(solve, max(rows.steps, 3), False, rows.is_stiff)
 
 
 @single_threaded_blas()

@@ -6,7 +6,13 @@ import numpy as np
 
 from fastml._algorithms.linear.design import Design, add_up
 from fastml._algorithms.linear.moments import gram_row_ns
-from fastml._algorithms.linear.newton import Curvature, Point, Solve, cholesky_solver
+from fastml._algorithms.linear.newton import (
+    Curvature,
+    Point,
+    Solve,
+    cholesky_solver,
+    exact_curvature,
+)
 from fastml._algorithms.linear.objectives import STAND_IN_STEPS, LinearObjective
 from fastml._kernels.linear.passes import softmax_pass
 from fastml._kernels.linear.rows import WIDTH
@@ -69,11 +75,12 @@ class Softmax(LinearObjective):
         k, design, chances = self.n_outputs, self.design, point.state
         if (steps := self.full_hessian_steps()) <= budget:
             hessian = self.hessian(point, design, np.arange(l2.size), 0.0)
-            return Curvature(balanced(cholesky_solver(hessian, l2), k), int(steps), True)
+            exact = exact_curvature(hessian, l2, steps, k)
+            return exact._replace(solve=balanced(exact.solve, k))
         if (steps := self.steps_for(k * self._gram_row_ns(), design.n_columns + 1, k)) <= budget:
             solve = self._classwise_solver(chances, l2[::k])
         else:
-            solve, steps, _ = self.row_curvature(self.bends(point), l2, budget)
+            solve, steps, *_ = self.row_curvature(self.bends(point), l2, budget)
         return Curvature(balanced(solve, k), max(int(steps), STAND_IN_STEPS), False)
 
     def bends(self, point: Point) -> np.ndarray:
