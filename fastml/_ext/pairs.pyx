@@ -131,14 +131,21 @@ def extent(const double[:, ::1] distances):
     return least, greatest
 
 
+cdef cloned _count_fine(
+    const floating* values, Py_ssize_t n, double bound, Py_ssize_t* count
+) noexcept nogil:
+    cdef Py_ssize_t i, total = 0
+    for i in range(n):
+        total += (values[i] != 0) & (fabs(values[i]) < bound)
+    count[0] = total
+
+
 def has_fine_values(const floating[::1] values, double bound):
     """Return whether a value lies within the bound of zero, and is not zero."""
-    cdef Py_ssize_t i
-    cdef bint is_found = False
+    cdef Py_ssize_t count
     with nogil:
-        for i in range(values.shape[0]):
-            is_found |= (values[i] != 0) & (fabs(values[i]) < bound)
-    return is_found
+        _count_fine(&values[0], values.shape[0], bound, &count)
+    return count > 0
 
 
 def drop_own(double[::1] distances, Py_ssize_t[::1] neighbors, Py_ssize_t k):

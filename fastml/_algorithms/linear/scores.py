@@ -125,7 +125,7 @@ def grade_chances(
         else:
             out[rows] = found.T
 
-    _score_blocks(X, coef, 0.0, None, finish, 4 * len(ranks))
+    _score_blocks(X, coef, 0.0, None, finish, len(ranks))
     return out
 
 

@@ -114,7 +114,7 @@ def _has_fine_values(index: Index, queries: Any, rows: np.ndarray | None = None)
     if _holds_fine_values(queries, metric):
         return True
     is_dense = type(queries) is np.ndarray
-    if is_dense and np.count_nonzero(queries) == queries.size:
+    if is_dense and not np.count_nonzero(queries == 0):
         return False  # only a zero can lie so near a fine value
     if index.rows is not None:
         if is_dense and len(queries) * _VALUES_PER_WALK < points.size:
