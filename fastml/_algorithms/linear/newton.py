@@ -72,17 +72,21 @@ class Solution(NamedTuple):
 
 
 class _Promises:
-    """Small promises fall while a spike's curvature fades, then rise as its column comes free."""
+    """Small promises fall while a spike's curvature fades, then rise as its column comes free.
 
-    def __init__(self) -> None:
+    Without a spike they scatter by rounding, and it is enough that they stay small.
+    """
+
+    def __init__(self, has_spike: bool) -> None:
+        self.has_spike = has_spike
         self.low, self.high, self.n_level = np.inf, np.inf, 0
 
     def are_level(self, promise: float, is_small: bool) -> bool:
         """Note one more, and return whether they have long done neither."""
         self.n_level += 1
-        if not is_small or promise < self.low / 2:
+        if not is_small or (self.has_spike and promise < self.low / 2):
             self.low, self.high, self.n_level = promise, promise, 0
-        elif promise > 2 * self.high:
+        elif self.has_spike and promise > 2 * self.high:
             self.high, self.n_level = promise, 0
         return self.n_level >= _PATIENCE
 
@@ -110,7 +114,7 @@ def minimise_smooth(
         return Point(value + float(pull @ coef) / 2, gradient, state)
 
     point, n_steps, spike = evaluate(coef), 0, objective.design.spike
-    is_provable, is_too_stiff, promises = spike <= GREATEST_SPIKE, False, _Promises()
+    is_provable, is_too_stiff, promises = spike <= GREATEST_SPIKE, False, _Promises(spike > 1)
     free_steps = _FREE_STEPS if spike < _NEEDS_HESSIAN else 10**9
     vanished = 0.0 if l2.any() else point.value * 1e-13
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
