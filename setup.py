@@ -16,4 +16,7 @@ FLAGS = [
 DIRECTIVES = {"boundscheck": False, "wraparound": False, "cdivision": True}
 
 extension = Extension("*", ["fastml/_ext/*.pyx"], extra_compile_args=FLAGS)
-setup(ext_modules=cythonize(extension, compiler_directives=DIRECTIVES))
+setup(
+    ext_modules=cythonize(extension, compiler_directives=DIRECTIVES),
+    options={"build_ext": {"parallel": True}},
+)
